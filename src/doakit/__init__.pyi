@@ -1,0 +1,12 @@
+from .core.angles import angle_between as angle_between
+from .core.angles import circular_mean as circular_mean
+from .core.array import Array as Array
+from .core.array_file import load_array as load_array
+from .core.bearings import Bearings as Bearings
+from .core.covariance import covariance as covariance
+from .core.dataset import Dataset as Dataset
+from .core.estimator import Estimator as Estimator
+from .core.scores import Scores as Scores
+from .core.spectrum import Spectrum as Spectrum
+from .learned.methods import load as load
+from .support.errors import InputError as InputError

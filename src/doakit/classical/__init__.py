@@ -1,0 +1,1 @@
+"""Estimators that need only the array's geometry, and its calibration."""

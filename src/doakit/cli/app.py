@@ -1,0 +1,68 @@
+"""The `doakit` program. Commands import what they need when they run, so that `--help` stays quick."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated, NoReturn
+
+import typer
+
+from doakit.support.errors import InputError
+
+# Each is a function of the same name in a module of the same name.
+_COMMANDS: tuple[str, ...] = (
+    # "demo",
+    # "simulate",
+    # "dataset",
+    # "train",
+    # "adapt",
+    # "estimate",
+    # "evaluate",
+    # "calibrate",
+    # "convert",
+    # "info",
+    # "study",
+    # "live",
+    # "receiver",
+)
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for _name in _COMMANDS:
+    app.command(_name)(getattr(import_module(f"doakit.cli.{_name}"), _name))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"doakit {version('doakit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _doakit(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Tell where a signal comes from, given an antenna array's samples. Start with `doakit demo`."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        try:
+            app(arguments, prog_name="doakit")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        sys.exit(1)
+    except InputError as error:
+        _refuse(str(error))
+    except OSError as error:
+        _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        _refuse("out of memory; split the data into a folder of smaller files")
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"doakit: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,60 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from doakit.core.units import parse_hz
+from doakit.support.atomic import check_writable
+from doakit.support.errors import InputError
+
+if TYPE_CHECKING:
+    from doakit.core.array import Array
+
+
+def hertz(text: str) -> float:
+    try:
+        return parse_hz(text)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+def writable(path: Path | None) -> Path | None:
+    if path is not None:
+        check_writable(path)
+    return path
+
+
+def array_of(description: str | None) -> "Array | None":
+    if description is None:
+        return None
+    from doakit.core.array_file import load_array
+
+    return load_array(description)
+
+
+ArrayOption = Annotated[
+    str | None,
+    typer.Option(
+        "--array",
+        metavar="ARRAY",
+        help="Where the input does not say: ARRAY.toml, kraken:RADIUS_M, circular:M:RADIUS_M or linear:M:SPACING_M.",
+    ),
+]
+Frequency = Annotated[
+    float | None,
+    typer.Option("--frequency", parser=hertz, metavar="HZ", help="Where the input does not say, e.g. 433.92MHz."),
+]
+Output = Annotated[Path, typer.Option("--output", "-o", callback=writable, help="The file to write.")]
+Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+Device = Annotated[str, typer.Option("--device", help="Where PyTorch trains: cpu, cuda or mps.")]
+Elevation = Annotated[
+    float | None,
+    typer.Option("--elevation", min=-90, max=90, metavar="DEG", help="The sources' elevation, if it is known."),
+]
+Sources = Annotated[str, typer.Option("--sources", metavar="N|auto", help="Sources per row.")]
+NoSquelch = Annotated[bool, typer.Option("--no-squelch", help="Give a bearing even where a row holds only noise.")]
+CalibrationOption = Annotated[Path | None, typer.Option("--calibration", help="A file from `doakit calibrate`.")]
+WorkerCount = Annotated[int, typer.Option("--workers", help="Processes on this machine.")]
+Scheduler = Annotated[str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")]

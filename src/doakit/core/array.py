@@ -1,0 +1,158 @@
+"""The geometry of an array, and what follows from it alone."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from doakit.core.units import LIGHT_M_S
+from doakit.support.errors import InputError
+
+MAX_ELEMENTS = 256
+SAME_POSITION_WAVELENGTHS = 0.01
+_THIN = 0.01  # an extent under this share of the longest one resolves nothing
+
+Shape = Literal["line", "flat", "volume"]
+
+
+class Array:
+    """Elements at `positions_m` (M, 3), in channel order, in a medium where waves travel at `speed_m_s`.
+
+    >>> Array.circular(5, radius_m=0.2).size
+    5
+    """
+
+    def __init__(self, positions_m: ArrayLike, speed_m_s: float = LIGHT_M_S) -> None:
+        self.positions_m = _checked_positions(positions_m)
+        self.speed_m_s = _positive("speed_m_s", speed_m_s)
+        self.size = len(self.positions_m)
+
+    @classmethod
+    def circular(cls, elements: int, radius_m: float, *, clockwise: bool = False, speed_m_s: float = LIGHT_M_S) -> Self:
+        """A ring in the x-y plane, with element 0 on +x."""
+        turn = _indices(elements) * 2 * np.pi / elements * (-1 if clockwise else 1)
+        return cls(_positive("radius_m", radius_m) * np.c_[np.cos(turn), np.sin(turn)], speed_m_s)
+
+    @classmethod
+    def linear(cls, elements: int, spacing_m: float, *, speed_m_s: float = LIGHT_M_S) -> Self:
+        """A centred line along y that faces +x, with element 0 at the lowest y."""
+        y = (_indices(elements) - (elements - 1) / 2) * _positive("spacing_m", spacing_m)
+        return cls(np.c_[np.zeros(elements), y], speed_m_s)
+
+    @classmethod
+    def rectangular(cls, rows: int, columns: int, spacing_m: float, *, speed_m_s: float = LIGHT_M_S) -> Self:
+        """A centred grid in the x-y plane, numbered as one reads: along +x, with the first row at the highest y."""
+        row, column = np.divmod(_indices(abs(rows) * columns if rows > 0 else 0), columns)
+        return cls(
+            _positive("spacing_m", spacing_m) * np.c_[column - (columns - 1) / 2, (rows - 1) / 2 - row], speed_m_s
+        )
+
+    def steering(self, direction: ArrayLike, frequency_hz: ArrayLike) -> np.ndarray:
+        """exp(+j 2π p·u / λ), shape (..., M), for unit vectors u (..., 3) and frequencies that broadcast to (...)."""
+        wavenumber = 2 * np.pi * np.asarray(frequency_hz)[..., None] / self.speed_m_s
+        return np.exp(1j * wavenumber * (np.asarray(direction) @ self.positions_m.T))
+
+    def wavelength_m(self, frequency_hz: float) -> float:
+        return self.speed_m_s / frequency_hz
+
+    @cached_property
+    def aperture_m(self) -> float:
+        """The largest distance between two elements."""
+        return float(np.linalg.norm(self.positions_m[:, None] - self.positions_m, axis=-1).max())
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """Orthonormal rows (1 to 3, 3) that span the array, the longest extent first."""
+        _, extents, axes = np.linalg.svd(self.positions_m - self.positions_m.mean(axis=0), full_matrices=False)
+        return axes[extents > _THIN * extents[0]]
+
+    @property
+    def shape(self) -> Shape:
+        shapes: tuple[Shape, ...] = ("line", "flat", "volume")
+        return shapes[len(self.axes) - 1]
+
+    @cached_property
+    def front(self) -> np.ndarray | None:
+        """The normal of the side on which bearings are reported, or None if the array has no mirror.
+
+        A flat array faces up. A line, or a flat array that stands upright, faces +x, or else +y.
+        """
+        if self.shape == "volume":
+            return None
+        normal = np.cross(self.axes[0], self.axes[1] if self.shape == "flat" else (0.0, 0.0, 1.0))
+        length = np.linalg.norm(normal)
+        normal = normal / length if length > _THIN else np.array([1.0, 0.0, 0.0])
+        deciding = next(normal[axis] for axis in (2, 0, 1) if abs(normal[axis]) > _THIN)
+        return normal * np.sign(deciding) + 0.0
+
+    def fold(self, direction: ArrayLike) -> np.ndarray:
+        """Mirror directions (..., 3) from behind the array to its front, where estimators report them."""
+        direction = np.asarray(direction)
+        if self.front is None:
+            return direction
+        return direction - 2 * np.minimum(direction @ self.front, 0)[..., None] * self.front
+
+    def require_same(self, other: "Array", frequency_hz: float, owner: str = "the estimator") -> None:
+        """Refuse data of the array `other`, unless each element is within λ/100 of this one's."""
+        if other is self:
+            return
+        mend = "use data of the same array"
+        if other.size != self.size:
+            raise InputError(f"the data's array has {other.size} elements, but {owner} is for {self.size}; {mend}")
+        if not np.isclose(other.speed_m_s, self.speed_m_s, rtol=0.02):
+            raise InputError(
+                f"the data's waves travel at {other.speed_m_s:g} m/s, but {owner} is for {self.speed_m_s:g}; {mend}"
+            )
+        offset_m = np.linalg.norm(other.positions_m - self.positions_m, axis=1)
+        allowed_m = SAME_POSITION_WAVELENGTHS * self.wavelength_m(frequency_hz)
+        if offset_m.max() > allowed_m:
+            raise InputError(
+                f"the data is from another array than {owner}: element {offset_m.argmax()}'s position differs by "
+                f"{1e3 * offset_m.max():.3g} mm, over λ/100 = {1e3 * allowed_m:.3g} mm; {mend}"
+            )
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Array)
+            and self.speed_m_s == other.speed_m_s
+            and np.array_equal(self.positions_m, other.positions_m)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.positions_m.tobytes(), self.speed_m_s))
+
+    def __repr__(self) -> str:
+        return f"Array({self.size} elements, {self.shape}, {self.aperture_m:.3g} m across)"
+
+
+def _indices(elements: int) -> np.ndarray:
+    if not 2 <= elements <= MAX_ELEMENTS or elements != int(elements):
+        raise InputError(f"an array has 2 to {MAX_ELEMENTS} elements, not {elements}")
+    return np.arange(elements)
+
+
+def _positive(name: str, value: float) -> float:
+    if not 0 < value < np.inf:
+        raise InputError(f"{name} must be positive and finite, not {value}")
+    return float(value)
+
+
+def _checked_positions(positions_m: ArrayLike) -> np.ndarray:
+    try:
+        positions = np.asarray(positions_m).astype(float, casting="same_kind")
+    except (TypeError, ValueError) as error:
+        raise InputError("positions_m must be real numbers, one [x, y, z] per element") from error
+    if positions.ndim != 2 or positions.shape[1] not in (2, 3):
+        raise InputError(f"positions_m has shape {positions.shape}; give one [x, y, z] per element, (M, 3)")
+    _indices(len(positions))
+    if not np.isfinite(positions).all():
+        raise InputError("positions_m holds NaN or infinity; give every element's position in metres")
+    if not np.ptp(positions, axis=0).any():
+        raise InputError("positions_m puts all elements at one point; give every element's position in metres")
+    positions = np.pad(positions, ((0, 0), (0, 3 - positions.shape[1]))) + 0.0
+    positions.flags.writeable = False
+    return positions

@@ -1,0 +1,160 @@
+"""What every estimator answers."""
+
+import copy
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from doakit.core.angles import to_direction, wrap_azimuth
+from doakit.support.atomic import AnyPath
+from doakit.support.errors import InputError
+
+COLUMNS = (
+    "file", "row", "source", "time_s", "frequency_hz",
+    "azimuth_deg", "elevation_deg", "error90_deg", "power_db", "status", "warnings",
+)  # fmt: skip
+
+# The fields of the table (rows, sources, FIELDS) that kernels fill.
+AZIMUTH, ELEVATION, ERROR90, POWER, FREQUENCY, STATUS = range(6)
+FIELDS = 6
+
+
+class Status(IntEnum):
+    """The codes in a table's STATUS field. From NO_SIGNAL on, the angles are NaN."""
+
+    OK = 0
+    AMBIGUOUS = 1  # another direction fits about as well
+    NO_SIGNAL = 2  # the row holds only noise
+    NO_SOURCE = 3  # the row holds fewer sources than were asked for
+    NOT_FINITE = 4  # the row holds NaN or infinity
+    TOO_FEW_CHANNELS = 5  # too many are dead
+    WRONG_BAND = 6  # a live frame that the model or calibration was not made for
+    WRONG_ARRAY = 7
+
+
+_STATUS_NAMES = np.array([status.name.lower() for status in Status])
+
+
+class _Column:
+    """A column that is made when first read, so that a single prediction pays only for what its caller uses."""
+
+    def __init__(self, make: Callable[["Bearings"], np.ndarray]) -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, bearings: "Bearings", owner: type) -> np.ndarray:
+        if bearings is None:
+            return self
+        column = bearings.__dict__[self._name] = self._make(bearings)
+        return column
+
+
+def _field(index: int) -> _Column:
+    return _Column(lambda bearings: bearings._table[:, :, index].reshape(-1))
+
+
+class Bearings:
+    """A table of 1-D columns, with `sources` entries per input row, strongest first.
+
+    `error90_deg` is the angle within which the truth lies nine times in ten. `status` is "ok", "ambiguous", or the
+    reason that the angles are NaN. `warnings` names faults that still leave a bearing.
+
+    An estimator of your own builds one from its angles, (rows,) or (rows, sources), and any other columns it has:
+
+    >>> Bearings([10.0, float("nan")], error90_deg=2.0).status.tolist()
+    ['ok', 'no_signal']
+    """
+
+    file = _Column(lambda bearings: np.full(len(bearings), ""))
+    row = _Column(lambda bearings: np.arange(len(bearings)) // bearings.sources)
+    source = _Column(lambda bearings: np.arange(len(bearings)) % bearings.sources)
+    time_s = _Column(lambda bearings: np.full(len(bearings), np.nan))
+    frequency_hz = _field(FREQUENCY)
+    azimuth_deg = _field(AZIMUTH)
+    elevation_deg = _field(ELEVATION)
+    error90_deg = _field(ERROR90)
+    power_db = _field(POWER)
+    status = _Column(lambda bearings: _STATUS_NAMES[bearings._table[:, :, STATUS].reshape(-1).astype(np.intp)])
+    warnings = _Column(lambda bearings: np.full(len(bearings), ""))
+
+    def __init__(self, azimuth_deg: ArrayLike, elevation_deg: ArrayLike = np.nan, **columns: ArrayLike) -> None:
+        azimuth = wrap_azimuth(np.atleast_1d(azimuth_deg))
+        azimuth = azimuth[:, None] if azimuth.ndim == 1 else azimuth
+        self._table = np.full((*azimuth.shape, FIELDS), np.nan)
+        self._table[:, :, AZIMUTH] = azimuth
+        self._table[:, :, STATUS] = np.where(np.isnan(azimuth), Status.NO_SIGNAL, Status.OK)
+        self._set({"elevation_deg": elevation_deg, **columns})
+
+    @classmethod
+    def from_table(cls, table: np.ndarray, time_s: np.ndarray | None = None) -> Self:
+        """Wrap a kernel's table (rows, sources, FIELDS) without copying it."""
+        bearings = cls.__new__(cls)
+        bearings._table = table
+        if time_s is not None:
+            bearings._set({"time_s": time_s})
+        return bearings
+
+    @classmethod
+    def concat(cls, parts: Sequence["Bearings"]) -> Self:
+        """The entries of all parts, which have the same number of sources. Each keeps its `file` and `row`."""
+        joined = cls.from_table(np.concatenate([part._table for part in parts]))
+        joined._set({name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS})
+        return joined
+
+    @property
+    def sources(self) -> int:
+        return int(self._table.shape[1])
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Every column by name, as `pandas.DataFrame` takes them."""
+        return {name: getattr(self, name) for name in COLUMNS}
+
+    @property
+    def directions(self) -> np.ndarray:
+        """Unit vectors (entries, 3): in the x-y plane without an elevation, NaN without a bearing."""
+        return to_direction(self.azimuth_deg, self.elevation_deg)
+
+    def replace(self, **columns: ArrayLike) -> Self:
+        """A copy with other columns, each given per entry, per row, or as one value."""
+        changed = copy.copy(self)
+        changed._set(columns)
+        return changed
+
+    def save(self, path: AnyPath) -> None:
+        """Write CSV, or JSON Lines if the suffix is `.jsonl`, `.ndjson` or `.json`."""
+        from doakit.core.bearings_file import save_bearings
+
+        save_bearings([self], path)
+
+    def __len__(self) -> int:
+        return self._table.size // FIELDS
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=2, threshold=6):
+            shown = (
+                f"{name}={getattr(self, name)}" for name in ("azimuth_deg", "elevation_deg", "error90_deg", "status")
+            )
+            return f"Bearings({', '.join(shown)})"
+
+    def _set(self, columns: dict[str, Any]) -> None:
+        for name, values in columns.items():
+            if name not in COLUMNS:
+                raise InputError(f"Bearings has no column '{name}'; its columns are {', '.join(COLUMNS)}")
+            column = np.ravel(values)
+            if len(column) not in (1, len(self._table), len(self)):
+                raise InputError(f"{name} has {len(column)} values for {len(self)} bearings")
+            self.__dict__[name] = column if len(column) == len(self) else column.repeat(len(self) // len(column))
+
+
+def blank_table(frequency_hz: np.ndarray, status: ArrayLike = Status.OK, sources: int = 1) -> np.ndarray:
+    """A table (rows, sources, FIELDS) with no bearings in it yet; `status` is one code, or one per row."""
+    table = np.full((len(frequency_hz), sources, FIELDS), np.nan)
+    table[:, :, FREQUENCY] = frequency_hz[:, None]
+    table[:, :, STATUS] = np.reshape(status, (-1, 1))
+    return table

@@ -1,0 +1,80 @@
+"""From samples to covariance matrices."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from doakit.core.array import MAX_ELEMENTS
+from doakit.support.errors import InputError
+from doakit.support.kernels import kernel
+from doakit.support.threads import map_threads
+
+_BLOCK = 512  # samples whose real and imaginary planes stay in the first-level cache
+_SAMPLES_PER_JOB = 2**18
+
+
+def covariance(samples: ArrayLike) -> np.ndarray:
+    """X Xᴴ / T of complex samples (M, T), or of a batch (rows, M, T); complex128 (M, M) or (rows, M, M)."""
+    samples = _checked(samples)
+    batch = samples if samples.ndim == 3 else samples[None]
+    rows, channels, length = batch.shape
+    rows_per_job = max(1, _SAMPLES_PER_JOB // length)
+    starts = range(0, length, _SAMPLES_PER_JOB)
+    sums = np.zeros((len(starts), rows, channels, channels), complex)
+
+    def add_products(job: tuple[int, int]) -> None:
+        part, first = job
+        chosen = slice(first, first + rows_per_job)
+        planes = np.empty((2, channels, _BLOCK), batch.real.dtype)
+        stop = min(starts[part] + _SAMPLES_PER_JOB, length)
+        _add_products(batch[chosen], starts[part], stop, planes, sums[part, chosen])
+
+    map_threads(add_products, [(part, first) for part in range(len(starts)) for first in range(0, rows, rows_per_job)])
+    total = sums[0] if len(starts) == 1 else sums.sum(axis=0)
+    return total if samples.ndim == 3 else total[0]
+
+
+def _checked(values: ArrayLike) -> np.ndarray:
+    samples = np.asarray(values)
+    if samples.dtype.kind != "c":
+        raise InputError(f"the samples are {samples.dtype}, not complex; radio samples need both I and Q, as I + jQ")
+    if samples.ndim not in (2, 3) or 0 in samples.shape[-2:]:
+        raise InputError(f"the samples have shape {samples.shape}; give (channels, time) or (rows, channels, time)")
+    if samples.shape[-2] > MAX_ELEMENTS:
+        raise InputError(
+            f"the samples have shape {samples.shape}, which is over {MAX_ELEMENTS} channels; "
+            "transpose them to (channels, time)"
+        )
+    return samples.astype(np.complex64 if samples.itemsize == 8 else np.complex128, copy=False)
+
+
+@kernel
+def _add_products(samples: np.ndarray, start: int, stop: int, planes: np.ndarray, sums: np.ndarray) -> None:
+    """Add the share of samples[..., start:stop] to each row's covariance.
+
+    A block is summed in the samples' own precision, which is what vectorises, and the blocks in double precision.
+    """
+    rows, channels, length = samples.shape
+    zero = planes.dtype.type(0)
+    for row in range(rows):
+        for first in range(start, stop, _BLOCK):
+            count = min(_BLOCK, stop - first)
+            for i in range(channels):
+                block, re_i, im_i = samples[row, i, first : first + count], planes[0, i], planes[1, i]
+                power = zero
+                for t in range(count):
+                    re_i[t] = block[t].real
+                    im_i[t] = block[t].imag
+                    power += re_i[t] * re_i[t] + im_i[t] * im_i[t]
+                sums[row, i, i] += power
+                for j in range(i):
+                    re_j, im_j = planes[0, j], planes[1, j]
+                    real = imaginary = zero
+                    for t in range(count):
+                        real += re_i[t] * re_j[t] + im_i[t] * im_j[t]
+                        imaginary += im_i[t] * re_j[t] - re_i[t] * im_j[t]
+                    sums[row, i, j] += complex(real, imaginary)
+        for i in range(channels):
+            for j in range(i + 1):
+                mean = sums[row, i, j] * (1.0 / length)
+                sums[row, j, i] = mean.conjugate()
+                sums[row, i, j] = mean

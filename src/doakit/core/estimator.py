@@ -1,0 +1,27 @@
+"""What it takes to be an estimator."""
+
+from typing import Protocol, runtime_checkable
+
+from numpy.typing import ArrayLike
+
+from doakit.core.bearings import Bearings
+from doakit.core.dataset import Dataset
+from doakit.core.spectrum import Spectrum
+
+
+@runtime_checkable
+class Estimator(Protocol):
+    def predict(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Bearings:
+        """Bearings of a covariance (M, M), a batch (rows, M, M) or a Dataset.
+
+        Each row's answer depends on that row alone, and the input is left as it was. A row that gives no bearing gets
+        NaN angles and a status. `snapshots` is the number of samples behind each covariance, where known.
+        """
+        ...
+
+
+@runtime_checkable
+class HasSpectrum(Protocol):
+    def spectrum(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Spectrum:
+        """How well each direction fits each row."""
+        ...

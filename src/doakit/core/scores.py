@@ -1,0 +1,120 @@
+"""Bearings against the truth."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from doakit.core.angles import separation_deg, to_angles, to_direction
+from doakit.core.bearings import Bearings
+from doakit.core.dataset import Dataset
+from doakit.support.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """One entry per true source of every labelled row. Where it got no bearing, all but the truth is NaN."""
+
+    row: np.ndarray
+    true_azimuth_deg: np.ndarray
+    true_elevation_deg: np.ndarray
+    azimuth_deg: np.ndarray
+    elevation_deg: np.ndarray
+    error_deg: np.ndarray
+    error90_deg: np.ndarray
+    bearings_in_row: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Errors are in degrees, over the sources that got a bearing; the shares say how many did not."""
+
+    rows: int
+    mae_deg: float
+    median_deg: float
+    rmse_deg: float
+    coverage90: float  # share of errors within their `error90_deg`
+    median_error90_deg: float
+    refused: float  # share of rows with no bearing at all
+    missed: float  # share of true sources with no bearing
+    false: float  # share of bearings with no true source
+
+    @classmethod
+    def of(cls, matches: Matches) -> Self:
+        found = ~np.isnan(matches.error_deg)
+        error, claimed = matches.error_deg[found], matches.error90_deg[found]
+        has_bar = ~np.isnan(claimed)
+        per_row = matches.bearings_in_row[np.unique(matches.row, return_index=True)[1]]
+        return cls(
+            rows=len(per_row),
+            mae_deg=_mean(error),
+            median_deg=_median(error),
+            rmse_deg=_mean(error**2) ** 0.5,
+            coverage90=_mean((error <= claimed)[has_bar]),
+            median_error90_deg=_median(claimed[has_bar]),
+            refused=_mean(per_row == 0),
+            missed=_mean(~found),
+            false=float((per_row.sum() - found.sum()) / max(per_row.sum(), 1)),
+        )
+
+
+def score(bearings: Bearings, truth: Dataset) -> Scores:
+    return Scores.of(match(bearings, truth))
+
+
+def match(bearings: Bearings, truth: Dataset) -> Matches:
+    """Pair each row's bearings with its true sources so that the summed error is least.
+
+    Without true elevations only azimuth is compared. A truth behind a flat or line array counts as its mirror image,
+    since that is where every estimator reports it.
+    """
+    rows = len(truth)
+    if len(bearings) != rows * bearings.sources:
+        raise InputError(f"there are bearings for {len(bearings) // bearings.sources} rows, but the data has {rows}")
+    if not truth.is_labelled.any():
+        raise InputError("the data has no labels to score against; add each row's true `azimuth_deg`")
+    true = truth.array.fold(truth.directions).reshape(rows, -1, 3)
+    has_elevation = np.zeros(true.shape[:2], bool)
+    if truth.elevation_deg is not None:
+        has_elevation = ~np.isnan(truth.elevation_deg).reshape(rows, -1)
+    azimuth, elevation, error90 = (
+        np.c_[column.reshape(rows, -1), np.full(rows, np.nan)]  # the last entry stands for "no bearing"
+        for column in (bearings.azimuth_deg, bearings.elevation_deg, bearings.error90_deg)
+    )
+    estimated = to_direction(azimuth[:, None], np.where(has_elevation[..., None], elevation[:, None], 0))
+    errors = separation_deg(true[:, :, None], estimated)
+    row, source = np.nonzero(~np.isnan(true[..., 0]))
+    entry = _assign(errors[..., :-1])[row, source]
+    true_azimuth, true_elevation = to_angles(true[row, source])
+    return Matches(
+        row=row,
+        true_azimuth_deg=true_azimuth,
+        true_elevation_deg=np.where(has_elevation[row, source], true_elevation, np.nan),
+        azimuth_deg=azimuth[row, entry],
+        elevation_deg=elevation[row, entry],
+        error_deg=errors[row, source, entry],
+        error90_deg=error90[row, entry],
+        bearings_in_row=(~np.isnan(azimuth)).sum(axis=1)[row],
+    )
+
+
+def _assign(errors: np.ndarray) -> np.ndarray:
+    """For errors (rows, truths, bearings), each truth's bearing, or -1."""
+    cost = np.nan_to_num(errors, nan=1e6)
+    if cost.shape[1] == 1:
+        return cost.argmin(axis=2)
+    from scipy.optimize import linear_sum_assignment
+
+    entry = np.full(cost.shape[:2], -1)
+    for row, pairs in enumerate(cost):
+        truths, bearings = linear_sum_assignment(pairs)
+        entry[row, truths] = bearings
+    return entry
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan
+
+
+def _median(values: np.ndarray) -> float:
+    return float(np.median(values)) if len(values) else np.nan

@@ -1,0 +1,1 @@
+"""Estimators that are trained, adapted and saved."""

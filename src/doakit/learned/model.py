@@ -1,0 +1,161 @@
+"""What every learned method shares: the checks on its input, its card, and its file."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from doakit.core.bearings import Bearings
+from doakit.core.dataset import Dataset
+from doakit.core.rows import Intake, Rows, map_rows
+from doakit.dsp.squelch import screen
+from doakit.learned.card import Card
+from doakit.learned.model_file import write_model_file
+from doakit.support.atomic import AnyPath
+from doakit.support.errors import InputError, about
+from doakit.support.progress import note
+
+Weights = TypeVar("Weights")
+
+_NOT_SETTINGS = ("squelch", "device", "trained")
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Generic[Weights]):
+    card: Card
+    weights: Weights
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LearnedModel(ABC, Generic[Weights]):
+    """A method's settings are its dataclass fields. `fit` and `adapt` return new models, and change nothing."""
+
+    method: ClassVar[str]
+
+    seed: int = 0
+    squelch: bool = True
+    device: str = "cpu"  # where PyTorch trains; predicting always runs on the CPU
+    trained: Trained[Weights] | None = field(default=None, repr=False)
+
+    @property
+    def card(self) -> Card:
+        return self._state.card
+
+    @property
+    def weights(self) -> Weights:
+        return self._state.weights
+
+    def fit(self, data: Dataset) -> Self:
+        """A model trained on the labelled rows of `data`."""
+        labelled = _usable(data, labelled=True)
+        return dataclasses.replace(self, trained=self._fit(labelled, Card.of(labelled)))
+
+    def adapt(
+        self,
+        source: Dataset | None = None,
+        labelled: Dataset | None = None,
+        unlabelled: Dataset | None = None,
+        *,
+        calibration: bool = True,
+    ) -> Self:
+        """A model for a new room, from a few `labelled` placements there, `unlabelled` rows, or both.
+
+        `source` is the data that this model was trained on. Any labels in `unlabelled` are never read.
+        """
+        if labelled is None and unlabelled is None:
+            raise InputError("adapting needs data from the new room; give --labelled, --unlabelled or both")
+        source, labelled, unlabelled = (
+            self._adaptation_data(name, data)
+            for name, data in (("source", source), ("labelled", labelled), ("unlabelled", unlabelled))
+        )
+        return dataclasses.replace(self, trained=self._adapt(source, labelled, unlabelled))
+
+    def predict(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Bearings:
+        rows = self._rows(data, snapshots)
+        return Bearings.from_table(map_rows(self._answer, rows), rows.time_s)
+
+    def save(self, path: AnyPath) -> None:
+        fields = [item.name for item in dataclasses.fields(self) if item.name not in _NOT_SETTINGS]
+        settings = {name: getattr(self, name) for name in fields}
+        manifest = {"method": self.method, "seed": settings.pop("seed"), **self.card.to_json(), "settings": settings}
+        write_model_file(path, manifest, self._pack(self.weights))
+
+    @classmethod
+    def restore(cls, manifest: dict[str, Any], members: dict[str, bytes], *, squelch: bool) -> Self:
+        blank, card = cls(seed=manifest["seed"], squelch=squelch, **manifest["settings"]), Card.from_json(manifest)
+        return dataclasses.replace(blank, trained=Trained(card, blank._unpack(members, card)))
+
+    @abstractmethod
+    def _fit(self, labelled: Dataset, card: Card) -> Trained[Weights]:
+        """Train on finite rows that each have one label, folded to the array's front."""
+
+    @abstractmethod
+    def _adapt(self, source: Dataset | None, labelled: Dataset | None, unlabelled: Dataset | None) -> Trained[Weights]:
+        """Adapt on data that suits the card and is cleaned as for `_fit`."""
+
+    @abstractmethod
+    def _estimate(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray) -> None:
+        """Fill in the angles and error bar of each row of `table` (rows, 1, FIELDS) whose status is OK."""
+
+    @abstractmethod
+    def _pack(self, weights: Weights) -> dict[str, bytes]:
+        """The weights as members of the model file."""
+
+    @abstractmethod
+    def _unpack(self, members: dict[str, bytes], card: Card) -> Weights:
+        """The inverse of `_pack`. Kernels check no bounds, so this raises ValueError on any index or shape amiss."""
+
+    @property
+    def _state(self) -> Trained[Weights]:
+        if self.trained is None:
+            raise InputError("this model is not trained; use the model that `fit` returns")
+        return self.trained
+
+    @cached_property
+    def _intake(self) -> Intake:
+        return Intake(self.card.array, sum(self.card.band) / 2, "the model")
+
+    def _rows(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None) -> Rows:
+        rows = self._intake(data, snapshots)
+        if isinstance(data, Dataset):
+            self.card.band.require(rows.frequency_hz, "the model")
+        return rows
+
+    def _answer(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray) -> np.ndarray:
+        table = screen(cov, frequency_hz, snapshots, self.squelch)
+        self._estimate(cov, frequency_hz, snapshots, table)
+        return table
+
+    def _adaptation_data(self, name: str, data: Dataset | None) -> Dataset | None:
+        if data is None:
+            return None
+        with about(f"the {name} data"):
+            self.card.require(data)
+            if name == "unlabelled":
+                return _usable(data.without_labels(), labelled=False)
+            data = _usable(data, labelled=True)
+            if self.card.both_angles and data.elevation_deg is None:
+                raise InputError("has no `elevation_deg`, but the model estimates both angles; add it")
+            return data if self.card.both_angles else data.replace(elevation_deg=None)
+
+
+def _usable(data: Dataset, *, labelled: bool) -> Dataset:
+    """The rows that can be learned from, with their labels where the array would report them."""
+    power = np.einsum("rii->r", data.cov).real
+    usable = np.isfinite(data.cov.sum(axis=(1, 2))) & (power > 0)
+    if labelled:
+        if data.directions.ndim > 2:
+            raise InputError("the data has several sources per row, and learned models take one")
+        usable &= data.is_labelled
+        if data.elevation_deg is not None:
+            usable &= ~np.isnan(data.elevation_deg)
+    if not usable.any():
+        raise InputError(f"none of the data's rows is finite, non-zero{' and labelled' if labelled else ''}")
+    if not usable.all():
+        note(f"Leaving out {(~usable).sum()} of {len(data)} rows, which lack a signal or a label.")
+        data = data[usable]
+    return data.folded() if labelled else data

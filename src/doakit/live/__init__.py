@@ -1,0 +1,1 @@
+"""Receiver clients, the live server and its page."""

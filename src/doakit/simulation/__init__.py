@@ -1,0 +1,1 @@
+"""Simulated sources, channels, rooms and hardware."""

@@ -1,0 +1,52 @@
+"""Writes that either happen whole or leave the earlier file as it was."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from doakit.support.errors import InputError
+
+AnyPath = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_write(path: AnyPath, mode: str = "wb") -> Iterator[IO[Any]]:
+    """Open a draft beside `path`, and move it into place once the block ends without an error."""
+    text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    check_writable(path)
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device is written to, never replaced
+        with Path(path).open(mode, **text) as stream:
+            yield stream
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
+    try:
+        with draft.open(mode, **text) as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: AnyPath, text: str) -> None:
+    with atomic_write(path, "w") as stream:
+        stream.write(text)
+
+
+def check_writable(path: AnyPath) -> None:
+    """Refuse an output that cannot be written, so that long work need not find out at its end."""
+    if Path(path).is_dir():
+        raise InputError(f"{path}: is a folder; name a file to write")
+    if not Path(path).parent.is_dir():
+        raise InputError(f"{path}: the folder {Path(path).parent} does not exist; create it first")

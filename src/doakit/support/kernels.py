@@ -1,0 +1,35 @@
+"""How doakit compiles its hot loops."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from doakit.support.progress import note
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use: cached on disk, with the GIL released."""
+    options = {"cache": True, "nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    return cast(Function, numba.njit(no_cfunc_wrapper=True, **options)(function))
+
+
+class _FirstCompileNote(event.Listener):
+    said = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith("doakit."):
+            self.said = True
+            note("Compiling kernels for this machine; later runs skip this.")
+
+    def on_end(self, compilation: event.Event) -> None:
+        """Numba's listeners must define both ends."""
+
+
+event.register("numba:compile", _FirstCompileNote())
