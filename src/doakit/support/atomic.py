@@ -17,8 +17,8 @@ def atomic_write(path: AnyPath, mode: str = "wb") -> Iterator[IO[Any]]:
     """Open a draft beside `path`, and move it into place once the block ends without an error."""
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     check_writable(path)
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device is written to, never replaced
-        with Path(path).open(mode, **text) as stream:
+    if _is_stream(Path(path)):
+        with Path(path).open(mode.replace("w", "a"), **text) as stream:
             yield stream
         return
     target = Path(path).resolve()
@@ -50,3 +50,8 @@ def check_writable(path: AnyPath) -> None:
         raise InputError(f"{path}: is a folder; name a file to write")
     if not Path(path).parent.is_dir():
         raise InputError(f"{path}: the folder {Path(path).parent} does not exist; create it first")
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe, a device or /dev/stdout, which is written to and never replaced."""
+    return path.exists() and (not path.is_file() or path.parent.as_posix() in ("/dev", "/dev/fd"))
