@@ -1,5 +1,6 @@
 """Bearings against the truth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,6 +24,14 @@ class Matches:
     error_deg: np.ndarray
     error90_deg: np.ndarray
     bearings_in_row: np.ndarray
+
+    @classmethod
+    def concat(cls, parts: Sequence["Matches"]) -> Self:
+        """The entries of all parts, with the rows numbered on."""
+        joined = {name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])}
+        firsts = np.cumsum([0, *(part.row[-1] + 1 for part in parts[:-1])])
+        joined["row"] += firsts.repeat([len(part.row) for part in parts])
+        return cls(**joined)
 
 
 @dataclass(frozen=True)

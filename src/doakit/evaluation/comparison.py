@@ -1,0 +1,113 @@
+"""Estimators side by side on the same labelled rows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from doakit.classical.methods import classical_method
+from doakit.core.dataset import Dataset
+from doakit.core.estimator import Estimator, HasSpectrum
+from doakit.core.scores import Matches, Scores, match, score
+from doakit.evaluation.tables import text_table
+from doakit.learned.model import LearnedModel
+from doakit.support.atomic import AnyPath
+from doakit.support.errors import InputError, about
+
+_HEADER = ("method", "rows", "mean °", "median °", "RMSE °", "error90 °", "covered", "refused", "missed", "false")
+_LEGEND = (
+    "Errors are over the sources that got a bearing. error90 is the median error bar, and covered the share of errors "
+    "within their bar, ideally 90 %. Refused: rows with no bearing. Missed: true sources with none. False: bearings "
+    "with no source."
+)
+_EXAMPLE_ROWS = 3
+
+
+def evaluate(estimator: Estimator, data: Dataset) -> Scores:
+    """One estimator's scores on the labelled rows of `data`. It is never shown the labels."""
+    return score(estimator.predict(data.without_labels()), data)
+
+
+def compare(estimators: Mapping[str, Estimator], data: Dataset | Iterable[Dataset]) -> "Comparison":
+    """Run each named estimator on a dataset, or on its shards in turn. MUSIC is put beside any learned model."""
+    found: dict[str, list[Matches]] = {}
+    examples = None
+    for shard in [data] if isinstance(data, Dataset) else data:
+        shard = shard if shard.is_labelled.all() else shard[shard.is_labelled]
+        if not len(shard):
+            continue
+        if examples is None:
+            examples = shard[np.unique(np.linspace(0, len(shard) - 1, _EXAMPLE_ROWS + 2)[1:-1].astype(int))]
+            estimators = _with_music(estimators, shard)
+        for name, estimator in estimators.items():
+            with about(name):
+                found.setdefault(name, []).append(match(estimator.predict(shard.without_labels()), shard))
+    if examples is None:
+        raise InputError("the data has no labels to score against; add each row's true `azimuth_deg`")
+    return Comparison(estimators, {name: Matches.concat(parts) for name, parts in found.items()}, examples)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Prints as a table. `scores` and `matches` are by the estimator's name."""
+
+    estimators: Mapping[str, Estimator]
+    matches: Mapping[str, Matches]
+    examples: Dataset  # the rows whose spectra are drawn
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        return {name: Scores.of(matches) for name, matches in self.matches.items()}
+
+    def __str__(self) -> str:
+        return text_table(_HEADER, self._rows())
+
+    def save(self, path: AnyPath, title: str = "Direction finders compared", introduction: str = "") -> None:
+        """Write one self-contained HTML page: the table, error distribution, predicted against true, and spectra."""
+        from doakit.evaluation import plots
+        from doakit.evaluation.report import Report
+        from doakit.evaluation.style import colours_of
+
+        both_angles = self.examples.elevation_deg is not None
+        report = Report(title)
+        report.text(f"{introduction} Errors are {'great-circle angles' if both_angles else 'in azimuth'}.")
+        report.table(_HEADER, self._rows(), _LEGEND)
+        report.heading("Distribution of errors")
+        report.figure(plots.error_cdf(self.matches), "Higher and further left is better.")
+        report.heading("Predicted against true")
+        for angle in ("azimuth", "elevation") if both_angles else ("azimuth",):
+            report.figure(plots.predicted_against_true(self.matches, angle), f"The {angle} of each row.")
+        drawable = {name: one for name, one in self.estimators.items() if isinstance(one, HasSpectrum)}
+        if drawable:
+            report.heading("Spectra")
+            figure = plots.spectra(drawable, self.examples, colours_of(list(self.matches)))
+            report.figure(figure, "One column per example row; red marks the truth.")
+        report.save(path)
+
+    def _rows(self) -> list[tuple[object, ...]]:
+        return [
+            (
+                name,
+                s.rows,
+                s.mae_deg,
+                s.median_deg,
+                s.rmse_deg,
+                s.median_error90_deg,
+                *tuple(
+                    None if np.isnan(share) else f"{share:.1%}"
+                    for share in (s.coverage90, s.refused, s.missed, s.false)
+                ),
+            )
+            for name, s in self.scores.items()
+        ]
+
+
+def _with_music(estimators: Mapping[str, Estimator], data: Dataset) -> Mapping[str, Estimator]:
+    """The baseline is told what the models learned from their labels: that the sources lie in the plane, if they do."""
+    models = [one for one in estimators.values() if isinstance(one, LearnedModel)]
+    if not models or "music" in map(str.lower, estimators):
+        return estimators
+    in_plane = data.elevation_deg is None or not data.elevation_deg.any()
+    music = classical_method("music")(data.array, elevation_deg=0 if in_plane else None, squelch=models[0].squelch)
+    return {**estimators, "music": music}
