@@ -86,21 +86,13 @@ class Comparison:
         report.save(path)
 
     def _rows(self) -> list[tuple[object, ...]]:
-        return [
-            (
-                name,
-                s.rows,
-                s.mae_deg,
-                s.median_deg,
-                s.rmse_deg,
-                s.median_error90_deg,
-                *tuple(
-                    None if np.isnan(share) else f"{share:.1%}"
-                    for share in (s.coverage90, s.refused, s.missed, s.false)
-                ),
-            )
-            for name, s in self.scores.items()
-        ]
+        return [(name, *_cells(scores)) for name, scores in self.scores.items()]
+
+
+def _cells(scores: Scores) -> tuple[object, ...]:
+    degrees = (scores.mae_deg, scores.median_deg, scores.rmse_deg, scores.median_error90_deg)
+    shares = (scores.coverage90, scores.refused, scores.missed, scores.false)
+    return scores.rows, *degrees, *(None if np.isnan(share) else f"{share:.1%}" for share in shares)
 
 
 def _with_music(estimators: Mapping[str, Estimator], data: Dataset) -> Mapping[str, Estimator]:

@@ -1,11 +1,13 @@
 """How doakit compiles its hot loops."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from doakit.support.kernel_cache import KernelCache
 from doakit.support.progress import note
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -15,9 +17,14 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on first use: cached on disk, with the GIL released."""
-    options = {"cache": True, "nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
-    return cast(Function, numba.njit(no_cfunc_wrapper=True, **options)(function))
+    """Compile `function` on first use, with the GIL released.
+
+    It is cached beside its source or, where that is read-only, in the user's cache folder.
+    """
+    dispatcher: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # no folder at all can be written, so every run compiles
+        dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 class _FirstCompileNote(event.Listener):

@@ -1,0 +1,46 @@
+"""Numba's disk cache, made quicker to load and safe across upgrades. The one file that uses Numba's internals."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import EnumMeta
+from types import CodeType
+from typing import Any
+
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
+
+
+class KernelCache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import its whole compiler, which takes longer than the rest of a short command.
+        rtsys.initialize(target_context)
+        self._cache_file._source_stamp = sorted(self._ingredients(set()))
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs another compile, not this run
+            super().save_overload(sig, data)
+
+    def _ingredients(self, seen: set["KernelCache"]) -> set[str]:
+        """All that is compiled into this kernel. Numba alone would miss a change to a kernel or constant it imports."""
+        seen.add(self)
+        found = {repr(self._impl.locator.get_source_stamp())}
+        for name in _names(self._py_func.__code__):
+            match self._py_func.__globals__.get(name):
+                case Dispatcher(_cache=KernelCache() as callee) if callee not in seen:
+                    found |= callee._ingredients(seen)
+                case EnumMeta() as codes:
+                    found.add(repr(codes.__members__))
+                case (int() | float() | complex() | np.ndarray()) as constant:
+                    found.add(f"{name}={np.asarray(constant).tolist()}")
+        return found
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)

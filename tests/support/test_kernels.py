@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+
+CALLEE = """from doakit.support.kernels import kernel
+OFFSET = {offset}
+@kernel
+def scaled(x):
+    return {factor} * x
+"""
+CALLER = """import sys
+from callee import OFFSET, kernel, scaled
+@kernel
+def shifted(x):
+    return scaled(x) + OFFSET
+print(shifted(10), len(shifted.stats.cache_hits), "scipy.linalg" in sys.modules)
+"""
+
+
+def run(folder, *, factor, offset):
+    (folder / "callee.py").write_text(CALLEE.format(factor=factor, offset=offset))
+    (folder / "caller.py").write_text(CALLER)
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+    return subprocess.check_output([sys.executable, "-c", "import caller"], cwd=folder, env=environment, text=True)
+
+
+def test_the_cache_skips_the_compiler_and_notices_changes_in_other_files(tmp_path):
+    assert run(tmp_path, factor=2, offset=1).startswith("21 0")
+    assert run(tmp_path, factor=2, offset=1) == "21 1 False\n"
+    assert run(tmp_path, factor=3, offset=1).startswith("31 0")
