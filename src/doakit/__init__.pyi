@@ -9,4 +9,6 @@ from .core.estimator import Estimator as Estimator
 from .core.scores import Scores as Scores
 from .core.spectrum import Spectrum as Spectrum
 from .learned.methods import load as load
+from .simulation.scene import Scene as Scene
+from .simulation.simulate import simulate as simulate
 from .support.errors import InputError as InputError

@@ -12,7 +12,7 @@ from doakit.support.errors import InputError
 # Each is a function of the same name in a module of the same name.
 _COMMANDS: tuple[str, ...] = (
     # "demo",
-    # "simulate",
+    "simulate",
     # "dataset",
     # "train",
     # "adapt",

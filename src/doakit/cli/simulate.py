@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from doakit.cli.options import Scheduler, Seed, WorkerCount
+from doakit.support.atomic import check_writable
+from doakit.support.errors import about
+from doakit.support.progress import note
+
+
+def simulate(
+    scene: Annotated[Path, typer.Argument(metavar="SCENE.toml", help="The array, its sources and their surroundings.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The dataset to write.")],
+    shards: Annotated[
+        bool, typer.Option("--shards", help="Write a folder of files, for more than fits in memory.")
+    ] = False,
+    seed: Seed = 0,
+    workers: WorkerCount = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Make a labelled dataset from a scene."""
+    from doakit.simulation import simulate as simulation
+    from doakit.simulation.scene import Scene
+    from doakit.support.workers import Workers
+
+    loaded, pool = Scene.load(scene), Workers(workers, scheduler)
+    if shards:
+        simulation.write_shards(loaded, output, seed=seed, workers=pool)
+    else:
+        check_writable(output)
+        with about(scene):
+            data = simulation.simulate(loaded, seed=seed, workers=pool)
+        data.save(output)
+    note(f"Wrote {loaded.rows:,} simulated rows to {output}.")
