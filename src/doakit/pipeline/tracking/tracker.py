@@ -1,0 +1,80 @@
+"""Bearings in, tracked bearings out."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from doakit.core.bearings import AZIMUTH, ELEVATION, ERROR90, POWER, STATUS, Bearings, Status, blank_table
+from doakit.pipeline.tracking.association import CLOCK, SPARE_TRACKS, follow
+from doakit.pipeline.tracking.motion import FILTER, FILTERS
+from doakit.pipeline.tracking.sky_track import TRACK
+
+ROW_S = 0.5  # the time between rows that do not say
+MAX_FREQUENCIES = 256
+
+_EVENTS = np.array(["", "coasting", "new_track"])
+_BLUETOOTH_HZ = np.arange(2402e6, 2481e6, 2e6)
+
+
+class Tracker:
+    """Follows moving sources through the bearings of one recording or stream, using only the rows so far.
+
+    The result has the input's rows and columns, with the tracks' angles and error bars. A source keeps its `source`
+    number from row to row. `warnings` gains `coasting` where a track is carried through a reflection or a crossing, and
+    `new_track` where a number passes to another track. Each frequency has its own tracks, but for Bluetooth's channels,
+    among which one source hops.
+
+    >>> tracker = Tracker()
+    >>> tracker.update(Bearings([358.0, 359.0, 0.0, 1.0, 140.0], error90_deg=0.1)).azimuth_deg.round().tolist()
+    [358.0, 359.0, 0.0, 1.0, 2.0]
+    """
+
+    def __init__(self) -> None:
+        self._states: dict[tuple[float, int], tuple[np.ndarray, ...]] = {}
+        self._rows = 0
+
+    def update(self, bearings: Bearings) -> Bearings:
+        """Take in the next rows, and return them tracked."""
+        sources = bearings.sources
+        table, time_s = _table_of(bearings), bearings.time_s[::sources].astype(float)
+        time_s = np.where(np.isnan(time_s), ROW_S * (self._rows + np.arange(len(table))), time_s)
+        self._rows += len(table)
+        frequency_hz = np.nan_to_num(bearings.frequency_hz[::sources])
+        signal_hz = np.where(np.isin(frequency_hz, _BLUETOOTH_HZ), _BLUETOOTH_HZ[0], frequency_hz)
+        order = np.lexsort((time_s, signal_hz))
+        events = np.zeros(table.shape[:2], int)
+        for rows in np.split(order, np.flatnonzero(np.diff(signal_hz[order])) + 1) if len(order) else ():
+            table[rows], events[rows] = follow(table[rows], time_s[rows], *self._state(signal_hz[rows[0]], sources))
+        tracked = Bearings.from_table(table)
+        warnings, happened = bearings.warnings, _EVENTS[events.ravel()]
+        if events.any():
+            warnings = warnings + np.where((warnings != "") & (happened != ""), ";", "") + happened
+        changed = ("azimuth_deg", "elevation_deg", "error90_deg", "power_db")
+        heard = (~np.isnan(bearings.azimuth_deg)).reshape(-1, sources).any(axis=1).repeat(sources)
+        status = np.where(heard, tracked.status, bearings.status)
+        return bearings.replace(**{name: getattr(tracked, name) for name in changed}, status=status, warnings=warnings)
+
+    def _state(self, signal_hz: float, sources: int) -> tuple[np.ndarray, ...]:
+        state = self._states.pop((signal_hz, sources), None)
+        if state is None:
+            count = 2 * sources + SPARE_TRACKS
+            clock = np.array([(np.nan, 0.0)], CLOCK)
+            state = clock, np.zeros(count, TRACK), np.zeros((count, 2, FILTERS), FILTER), np.zeros(sources, bool)
+        if len(self._states) >= MAX_FREQUENCIES:
+            del self._states[next(iter(self._states))]
+        self._states[signal_hz, sources] = state
+        return state
+
+
+def track(parts: Iterable[Bearings]) -> Iterator[Bearings]:
+    """The parts of one input, tracked as they come."""
+    return map(Tracker().update, parts)
+
+
+def _table_of(bearings: Bearings) -> np.ndarray:
+    table = blank_table(bearings.frequency_hz[:: bearings.sources], sources=bearings.sources)
+    entries = table.reshape(len(bearings), table.shape[-1])
+    entries[:, AZIMUTH], entries[:, ELEVATION] = bearings.azimuth_deg, bearings.elevation_deg
+    entries[:, ERROR90], entries[:, POWER] = bearings.error90_deg, bearings.power_db
+    entries[:, STATUS] = np.where(bearings.status == "ambiguous", Status.AMBIGUOUS, Status.OK)
+    return table
