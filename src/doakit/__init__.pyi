@@ -9,6 +9,8 @@ from .core.estimator import Estimator as Estimator
 from .core.scores import Scores as Scores
 from .core.spectrum import Spectrum as Spectrum
 from .learned.methods import load as load
+from .learned.tree import Tree as Tree
+from .pipeline.read import read as read
 from .simulation.scene import Scene as Scene
 from .simulation.simulate import simulate as simulate
 from .support.errors import InputError as InputError

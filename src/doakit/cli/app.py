@@ -16,7 +16,7 @@ _COMMANDS: tuple[str, ...] = (
     # "dataset",
     # "train",
     # "adapt",
-    # "estimate",
+    "estimate",
     # "evaluate",
     # "calibrate",
     # "convert",

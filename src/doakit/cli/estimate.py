@@ -1,0 +1,38 @@
+"""doakit estimate"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from doakit.cli.groups import choice_options, reading_options, with_groups
+from doakit.cli.options import Scheduler, WorkerCount, writable
+
+if TYPE_CHECKING:
+    from doakit.pipeline.choice import Choice
+    from doakit.pipeline.reading import Reading
+
+
+@with_groups(choice=choice_options, reading=reading_options)
+def estimate(
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Recordings or datasets.")],
+    *,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", callback=writable, help="CSV, or JSON Lines (.jsonl).")
+    ] = None,
+    choice: "Choice",
+    reading: "Reading",
+    workers: WorkerCount = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find bearings in recordings or datasets."""
+    from doakit.core.bearings_file import save_bearings, write_csv
+    from doakit.pipeline.estimate import estimate_inputs
+    from doakit.support.workers import Workers
+
+    parts = estimate_inputs(inputs, choice, reading, Workers(workers, scheduler))
+    if output is None:
+        write_csv(parts, sys.stdout)
+    else:
+        save_bearings(parts, output)

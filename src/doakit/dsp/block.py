@@ -1,0 +1,73 @@
+"""Samples on their way from a file or a receiver to the front end."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from doakit.support.errors import InputError
+
+_SPAN = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(|s|ms|us|µs|min|samples?)", re.IGNORECASE)
+_SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "min": 60.0}
+
+
+class Span(NamedTuple):
+    """A length of time: seconds, or a count of samples, which needs no sample rate."""
+
+    value: float
+    in_samples: bool = False
+
+    @classmethod
+    def parse(cls, text: "str | float | Span") -> Self:
+        """Read `0.25`, `5ms` or `2048samples`."""
+        if isinstance(text, cls):
+            return text
+        match = _SPAN.fullmatch(str(text).strip())
+        if not match or not math.isfinite(float(match[1])):
+            raise InputError(f"{text!r} is not a time from 0 on; write it as 0.25 (seconds), 5ms or 2048samples")
+        unit = match[2].lower()
+        return cls(float(match[1]) * _SECONDS.get(unit, 1.0), unit.startswith("sample"))
+
+    def samples(self, sample_rate_hz: float | None) -> int:
+        if self.in_samples:
+            return round(self.value)
+        if sample_rate_hz is None:
+            raise InputError("does not say its sample rate; give --sample-rate, or times in samples, as in 250samples")
+        return round(self.value * sample_rate_hz)
+
+
+class Label(NamedTuple):
+    """The known direction of whatever lies between two frequencies."""
+
+    azimuth_deg: float
+    elevation_deg: float = math.nan
+    low_hz: float = -math.inf
+    high_hz: float = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive `samples` (M, N) of all channels: complex64, or float32 from microphones."""
+
+    samples: np.ndarray
+    frequency_hz: float | None  # at the centre
+    sample_rate_hz: float | None
+    time_s: float = 0.0  # of the first sample
+    follows: bool = True  # whether it continues the block before
+    is_frame: bool = False  # a receiver's frame, which is one window unless another length is asked for
+    warnings: tuple[str, ...] = ()
+    labels: tuple[Label, ...] = ()
+    sample_type: str = ""  # as the file stores them, such as ci16_le
+
+
+@dataclass(frozen=True, eq=False)
+class Packets:
+    """Rows that are already apart: `samples` (rows, M, T), of which each row uses its first `snapshots`."""
+
+    samples: np.ndarray
+    snapshots: np.ndarray
+    frequency_hz: np.ndarray
+    time_s: np.ndarray
+    warnings: np.ndarray

@@ -1,0 +1,28 @@
+"""Which part of a stream of samples makes each row."""
+
+from dataclasses import dataclass
+
+from doakit.dsp.block import Span
+from doakit.support.errors import InputError
+
+DEFAULT_WINDOW_S = 0.5
+DEFAULT_WINDOW_SAMPLES = 2**20  # where the sample rate is unknown
+DEFAULT_BANDWIDTH_HZ = 12_500.0
+MAX_TUNES = 64
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`tunes_hz` are absolute frequencies. Without them and a `bandwidth_hz`, the whole band is used."""
+
+    tunes_hz: tuple[float, ...] = ()
+    bandwidth_hz: float | None = None
+    window: Span | None = None
+    keep_dc: bool = False
+    wideband: bool = False  # keep the band's bins apart, each with its own wavelength
+
+    def __post_init__(self) -> None:
+        if len(self.tunes_hz) > MAX_TUNES:
+            raise InputError(f"--tune is given {len(self.tunes_hz)} times; the limit is {MAX_TUNES}")
+        if self.window is not None and self.window.value <= 0:
+            raise InputError("--window must be longer than 0")
