@@ -1,0 +1,127 @@
+"""The no-signal test.
+
+Receiver noise is independent between channels, whatever its level in each. So the test looks at the coherences
+c_ij = R_ij / √(R_ii R_jj) alone, which no gain changes, and asks whether Σ|c_ij|² is more than chance gives.
+"""
+
+import math
+
+import numpy as np
+
+from doakit.core.bearings import FIELDS, FREQUENCY, POWER, STATUS, Status
+from doakit.core.validity import ALL_ZERO, NOT_FINITE, VALID, matrix_fault, require_covariances
+from doakit.support.lean_kernels import lean_kernel
+
+FALSE_ALARM = 1e-3
+NO_COVARIANCE = -1  # what `screen_row` says of a matrix that is none
+FEWEST_UNKNOWN_SNAPSHOTS = 32.0  # noise of fewer looks like several sources, unless the count is given
+
+_ONE_SIDED, _TWO_SIDED = 3.09, 3.29  # normal quantiles of FALSE_ALARM
+_OK, _NO_SIGNAL, _NOT_FINITE = int(Status.OK), int(Status.NO_SIGNAL), int(Status.NOT_FINITE)
+
+
+def screen(cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, squelch: bool) -> np.ndarray:
+    """A table (rows, 1, FIELDS) with each row's status, frequency and power per channel, and no angles yet.
+
+    `cov` is (rows, M, M), contiguous and complex128. `snapshots` counts independent samples, and is 0 where unknown.
+    """
+    table = np.empty((len(cov), 1, FIELDS))
+    if not _screen_rows(cov, frequency_hz, snapshots, bool(squelch), table):
+        require_covariances(cov)
+    return table
+
+
+@lean_kernel
+def _screen_rows(
+    cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, squelch: bool, table: np.ndarray
+) -> bool:
+    for row in range(len(cov)):
+        status = screen_row(cov[row], snapshots[row], squelch)
+        if status == NO_COVARIANCE:
+            return False
+        start_entry(table[row, 0], status, frequency_hz[row], mean_power(cov[row]))
+    return True
+
+
+@lean_kernel
+def start_entry(entry: np.ndarray, status: int, frequency_hz: float, power: float) -> None:
+    """Fill one entry (FIELDS,) of a table with all but a bearing."""
+    for field in range(FIELDS):
+        entry[field] = np.nan
+    entry[STATUS], entry[FREQUENCY] = status, frequency_hz
+    if 0 < power < np.inf:
+        entry[POWER] = 10 / math.log(10.0) * math.log(power)
+
+
+@lean_kernel
+def mean_power(cov: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(cov)):
+        total += cov[i, i].real
+    return total / len(cov)
+
+
+@lean_kernel
+def screen_row(cov: np.ndarray, snapshots: float, squelch: bool) -> int:
+    """The Status of one matrix (M, M), or NO_COVARIANCE."""
+    fault = matrix_fault(cov)
+    if fault == VALID:
+        return _OK if not squelch or _holds_signal(cov, snapshots) else _NO_SIGNAL
+    return _NOT_FINITE if fault == NOT_FINITE else _NO_SIGNAL if fault == ALL_ZERO else NO_COVARIANCE
+
+
+@lean_kernel
+def _holds_signal(cov: np.ndarray, snapshots: float) -> bool:
+    channels, coherence = 0, 0.0
+    for i in range(len(cov)):
+        if cov[i, i].real > 0:
+            channels += 1
+            for j in range(i):
+                if cov[j, j].real > 0:
+                    coherence += (cov[i, j].real ** 2 + cov[i, j].imag ** 2) / (cov[i, i].real * cov[j, j].real)
+    if coherence == 0:
+        return False
+    if snapshots > 0:
+        return snapshots < 2 or coherence > _chance_coherence(channels, snapshots)
+    if channels == 2 or coherence > _chance_coherence(channels, FEWEST_UNKNOWN_SNAPSHOTS):
+        return True
+    return _is_lopsided(cov, channels, coherence)
+
+
+@lean_kernel
+def _chance_coherence(channels: int, snapshots: float) -> float:
+    """The Σ|c_ij|² that noise exceeds with probability FALSE_ALARM.
+
+    Each term is Beta(1, T − 1). Any two are independent, and three are unless they form a triangle. That gives the
+    sum's first three moments exactly, and a gamma law with the same three gives the quantile.
+    """
+    t = snapshots
+    if channels == 2:
+        return 1 - math.exp(math.log(FALSE_ALARM) / (t - 1))
+    pairs = channels * (channels - 1) / 2
+    deviation = math.sqrt(pairs * (t - 1) / (t + 1))  # of T Σ|c_ij|², as is the third moment
+    third = 2 * pairs * (t - 1) / (t + 1) * ((t - 2) / (t + 2) + (channels - 2) / (t + 1))
+    skew = max(third / (deviation * deviation * deviation), 1e-3)
+    root = 1 + skew * _ONE_SIDED / 6 - skew * skew / 36
+    return min((pairs + deviation * 2 / skew * (root * root * root - 1)) / t, 0.98 * pairs)
+
+
+@lean_kernel
+def _is_lopsided(cov: np.ndarray, channels: int, coherence: float) -> bool:
+    """Whether some eigenvalues of the coherence matrix stand out from the scatter of the rest.
+
+    The test is on their skewness, which for noise does not depend on the number of snapshots.
+    """
+    triangles = 0.0
+    for i in range(len(cov)):
+        for j in range(i):
+            for k in range(j):
+                powers = cov[i, i].real * cov[j, j].real * cov[k, k].real
+                if powers > 0:
+                    triangles += (cov[i, j] * cov[j, k] * cov[k, i]).real / powers
+    pairs = channels * (channels - 1) / 2
+    triples = pairs * (channels - 2) / 3
+    mean = coherence / pairs
+    share = (triangles / triples - mean * mean) ** 2 / (mean * mean * mean)  # of the skewness of one source, squared
+    freedom = 2 * triples * (pairs + 1) * (pairs + 2) / (pairs * pairs)
+    return share > 1 - math.exp(-_TWO_SIDED * _TWO_SIDED / (freedom - 1.5))

@@ -1,0 +1,15 @@
+"""Kernels that allocate nothing."""
+
+from typing import Any, cast
+
+from doakit.support.kernels import Function, kernel
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that works in its caller's arrays, and so need not count references to them.
+
+    The counts are atomic, and cost more than the arithmetic on a small matrix.
+    """
+    dispatcher: Any = kernel(function)
+    dispatcher.targetoptions["_nrt"] = False
+    return cast(Function, dispatcher)
