@@ -1,3 +1,4 @@
+from .classical.music import Music as Music
 from .core.angles import angle_between as angle_between
 from .core.angles import circular_mean as circular_mean
 from .core.array import Array as Array

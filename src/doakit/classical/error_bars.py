@@ -1,0 +1,144 @@
+"""From a direction to an entry of the table: its angles, its error bar, and whether it is ambiguous.
+
+The signature of a source is the part of the covariance that moves with its signal. Under the model it differs from the
+steering vector by noise of a known variance, which gives the Cramér-Rao bound. What no change of direction explains of
+that difference is the misfit. Where the misfit is more than noise (or the snapshots are unknown), it sets the variance
+instead, on the view that as much of it leans on the bearing as shows in any other dimension.
+"""
+
+import math
+
+import numpy as np
+
+from doakit.classical.matrices import apply, scaled, squared
+from doakit.classical.search.peaks import RIVAL
+from doakit.classical.search.sky import Sky, Vector, along, distance, read, response, tangents
+from doakit.core.bearings import AZIMUTH, ELEVATION, ERROR90, STATUS, Status
+from doakit.support.kernels import kernel
+from doakit.support.lean_kernels import lean_kernel
+
+Symmetric = tuple[float, float, float]  # the entries 11, 12 and 22 of a 2 × 2 matrix
+
+_AMBIGUOUS, _NO_SOURCE = int(Status.AMBIGUOUS), int(Status.NO_SOURCE)
+_Z90, _Z80 = 1.645, 1.282  # two-sided normal quantiles
+_TIED = 3.0  # a rival within this much log-likelihood may be the truth
+
+
+@kernel
+def report_one(
+    sky: Sky, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, found: np.ndarray, table: np.ndarray
+) -> None:
+    """Fill in the table for one source per row. These are the closed forms of what `report_many` does."""
+    size, places = cov.shape[1], sky.places
+    steering, signature = np.empty(size, np.complex128), np.empty(size, np.complex128)
+    for row in range(len(cov)):
+        u, frequency = read(found[row, 0]), frequency_hz[row]
+        if math.isnan(u[0]):
+            if table[row, 0, STATUS] == 0:
+                table[row, 0, STATUS] = _NO_SOURCE
+            continue
+        outward, around = tangents(u, sky.mirrored)
+        for i in range(size):
+            steering[i] = response(places, i, frequency, u)
+        apply(cov[row], steering, signature)
+        total = trace = 0.0
+        for i in range(size):
+            total += (steering[i].conjugate() * signature[i]).real / (size * size)
+            trace += cov[row, i, i].real
+        noise = max(trace - size * total, 1e-14 * trace) / (size - 1)
+        power = max(total - noise / size, 1e-3 * total)
+        misfit = g1 = g2 = j11 = j12 = j22 = 0.0
+        for i in range(size):
+            error = scaled(scaled(steering[i].conjugate() * signature[i], 1 / size) - total, 1 / power)
+            signature[i] = steering[i] * (1 + error)
+            p1, p2 = frequency * along(places, i, outward), frequency * along(places, i, around)
+            misfit += squared(error)
+            g1, g2 = g1 + p1 * error.imag, g2 + p2 * error.imag
+            j11, j12, j22 = j11 + p1 * p1, j12 + p1 * p2, j22 + p2 * p2
+        c11, c12, c22 = inverse((j11, j12, j22), sky.both_angles)
+        offset = (c11 * g1 + c12 * g2, c12 * g1 + c22 * g2)
+        misfit -= offset[0] * g1 + offset[1] * g2
+        chance = noise * total / (power * power * snapshots[row])
+        variance = signature_variance(misfit, 2 * size - 3 - sky.both_angles, chance)
+        spread = (0.5 * variance * c11, 0.5 * variance * c12, 0.5 * variance * c22)
+        fill_entry(sky, frequency, found[row, 0], signature, variance, spread, offset, table[row, 0])
+
+
+@lean_kernel
+def inverse(matrix: Symmetric, both_angles: bool) -> Symmetric:
+    m11, m12, m22 = matrix
+    if not both_angles:
+        return 1 / m11, 0.0, 0.0
+    scale = 1 / (m11 * m22 - m12 * m12)
+    return m22 * scale, -m12 * scale, m11 * scale
+
+
+@lean_kernel
+def signature_variance(misfit: float, freedom: int, chance: float) -> float:
+    """The variance per element of a signature, whose `misfit` is a sum of squares with `freedom` real dimensions.
+
+    `chance` is what noise alone gives, or infinity if the snapshots are unknown. A variance that is measured instead
+    is widened, as Student's t is.
+    """
+    share = 1 / max(freedom, 1)
+    measured = 2 * max(misfit, 1e-20) * share
+    if chance < np.inf and measured < chance * (1 + _Z90 * math.sqrt(2 * share) + 1.1 * share):
+        return chance
+    widening = 1 + share * (0.95 + share * (0.86 + share))
+    return measured * widening * widening
+
+
+@lean_kernel
+def fill_entry(
+    sky: Sky,
+    frequency_hz: float,
+    found: np.ndarray,
+    signature: np.ndarray,
+    variance: float,
+    spread: Symmetric,
+    offset: tuple[float, float],
+    entry: np.ndarray,
+) -> None:
+    """Write one source. The truth is normal, with covariance `spread`, around the point `offset` along the tangents."""
+    u, rival, frame = read(found), read(found[RIVAL:]), sky.frame
+    x = u[0] * frame[0, 0] + u[1] * frame[1, 0] + u[2] * frame[2, 0]
+    y = u[0] * frame[0, 1] + u[1] * frame[1, 1] + u[2] * frame[2, 1]
+    z = u[0] * frame[0, 2] + u[1] * frame[1, 2] + u[2] * frame[2, 2]
+    azimuth = math.degrees(math.atan2(y, x))
+    entry[AZIMUTH] = azimuth if azimuth >= 0 else azimuth + 360 if azimuth < -1e-9 else 0.0
+    entry[ELEVATION] = math.degrees(math.asin(max(min(z, 1.0), -1.0))) if sky.both_angles else sky.elevation_deg
+    stretch = _stretch(u, math.sqrt(spread[0])) if sky.mirrored else 1.0
+    bar = _radius90((spread[0] * stretch * stretch, spread[1] * stretch, spread[2]), offset[0] * stretch, offset[1])
+    if not math.isnan(rival[0]):
+        size = len(signature)
+        own = other = 0j
+        for i in range(size):
+            own += response(sky.places, i, frequency_hz, u).conjugate() * signature[i]
+            other += response(sky.places, i, frequency_hz, rival).conjugate() * signature[i]
+        apart = 2 * math.asin(min(0.5 * distance(u, rival, False), 1.0))
+        if squared(own) - squared(other) < size * (_TIED * variance + 1e-6 * size) and apart > bar:
+            entry[STATUS], bar = _AMBIGUOUS, apart + bar
+    entry[ERROR90] = math.degrees(bar) if bar < math.pi else 180.0
+
+
+@lean_kernel
+def _stretch(u: Vector, deviation: float) -> float:
+    """Radians per step outward, in front of a mirror. It grows towards the horizon, where the step itself sets it."""
+    radius = min(math.sqrt(u[0] * u[0] + u[1] * u[1]), 1.0)
+    if 1 - radius > _Z80 * deviation:
+        return 1 / u[2]
+    height = math.acos(radius)
+    return max(height, math.acos(max(radius - _Z90 * deviation, -1.0)) - height) / (_Z90 * deviation)
+
+
+@lean_kernel
+def _radius90(spread: Symmetric, first: float, second: float) -> float:
+    """The circle round the origin that holds 90 % of a normal law centred on (first, second), to within 2 %."""
+    mean, half = 0.5 * (spread[0] + spread[2]), 0.5 * (spread[0] - spread[2])
+    gap = math.sqrt(half * half + spread[1] * spread[1])
+    major = math.sqrt(mean + gap)
+    roundness = max(mean - gap, 0.0) / (mean + gap)
+    centred = _Z90 + roundness * (0.24 + 0.261 * math.sqrt(roundness))
+    shift = math.sqrt(first * first + second * second) / major
+    fade = 1 / (1 + shift * (2.75 + shift * 6 / (1 + 12 * roundness)))
+    return major * (shift + _Z80 + (centred - _Z80) * fade)

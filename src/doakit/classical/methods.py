@@ -1,0 +1,24 @@
+"""The classical methods by name."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from doakit.support.errors import InputError
+
+if TYPE_CHECKING:
+    from doakit.classical.estimator import ClassicalEstimator
+
+# Named, not imported, so that running one method does not load the others.
+METHODS = {
+    "music": "doakit.classical.music:Music",
+}
+
+_SPELLINGS = {"maximum-likelihood": "ml", "mvdr": "capon", "sbl": "sparse-bayes"}
+
+
+def classical_method(name: str) -> "type[ClassicalEstimator]":
+    key = name.lower().replace("_", "-")
+    key = _SPELLINGS.get(key, key)
+    if key not in METHODS:
+        raise InputError(f"there is no classical method '{name}'; choose from {', '.join(METHODS)}")
+    return resolve_name(METHODS[key])
