@@ -9,6 +9,8 @@ from .core.dataset import Dataset as Dataset
 from .core.estimator import Estimator as Estimator
 from .core.scores import Scores as Scores
 from .core.spectrum import Spectrum as Spectrum
+from .evaluation.comparison import compare as compare
+from .evaluation.comparison import evaluate as evaluate
 from .learned.cae_dann import CaeDann as CaeDann
 from .learned.methods import load as load
 from .learned.tree import Tree as Tree

@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from doakit.cli.guards import keeping_inputs
 from doakit.support.errors import InputError
 
 # Each is a function of the same name in a module of the same name.
@@ -17,7 +18,7 @@ _COMMANDS: tuple[str, ...] = (
     # "train",
     # "adapt",
     "estimate",
-    # "evaluate",
+    "evaluate",
     # "calibrate",
     # "convert",
     # "info",
@@ -28,7 +29,7 @@ _COMMANDS: tuple[str, ...] = (
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _name in _COMMANDS:
-    app.command(_name)(getattr(import_module(f"doakit.cli.{_name}"), _name))
+    app.command(_name)(keeping_inputs(getattr(import_module(f"doakit.cli.{_name}"), _name)))
 
 
 def _show_version(asked: bool) -> None:

@@ -20,6 +20,10 @@ def hertz(text: str) -> float:
         raise typer.BadParameter(str(error)) from error
 
 
+def source_count(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text.lower()
+
+
 def writable(path: Path | None) -> Path | None:
     if path is not None:
         check_writable(path)

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import pydantic
 
@@ -12,7 +12,14 @@ from doakit.support.errors import InputError, about
 MAX_TOML_BYTES = 1_000_000
 
 
-class Section(pydantic.BaseModel):
+class _RefusingPlainly(type(pydantic.BaseModel)):  # type: ignore[misc]
+    """Gives a section that is built in Python the same one-line errors as one that is read from a file."""
+
+    def __call__(cls, **table: Any) -> Any:
+        return validated(table, cast(Any, cls))
+
+
+class Section(pydantic.BaseModel, metaclass=_RefusingPlainly):
     """A table whose keys may be typed in any letter case. A key that it does not know is an error."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
