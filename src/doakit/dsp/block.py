@@ -71,3 +71,8 @@ class Packets:
     frequency_hz: np.ndarray
     time_s: np.ndarray
     warnings: np.ndarray
+
+
+def join_warnings(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Two columns of warnings as one."""
+    return np.strings.add(np.strings.add(first, np.where((first != "") & (second != ""), "; ", "")), second)

@@ -26,3 +26,8 @@ class Tuning:
             raise InputError(f"--tune is given {len(self.tunes_hz)} times; the limit is {MAX_TUNES}")
         if self.window is not None and self.window.value <= 0:
             raise InputError("--window must be longer than 0")
+
+    def window_samples(self, sample_rate_hz: float | None) -> int:
+        if self.window is not None:
+            return min(self.window.samples(sample_rate_hz), 2**53)
+        return max(round(DEFAULT_WINDOW_S * sample_rate_hz), 64) if sample_rate_hz else DEFAULT_WINDOW_SAMPLES

@@ -1,0 +1,70 @@
+"""MATLAB files. Version 7.3 is HDF5, and is streamed; earlier versions are loaded whole."""
+
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from doakit.recordings.facts import Facts
+from doakit.recordings.matrix import Matrix, open_matrices
+from doakit.recordings.recording import StreamRecording
+from doakit.support.errors import InputError
+
+_VERSION_7_3 = (b"\x00\x02IM", b"\x02\x00MI")  # at byte 124; the text before it is not to be trusted
+_DAMAGED = "is cut short or damaged as a MATLAB file; copy or save it again"
+_FAULTS = (OSError, ValueError, TypeError, KeyError, IndexError, RuntimeError, zlib.error)
+_MOST_COMPRESSION = 2000
+
+
+def open_matlab(path: Path, facts: Facts) -> StreamRecording:
+    with path.open("rb") as stream:
+        is_hdf5 = stream.read(128)[124:] in _VERSION_7_3
+    try:
+        matrices = dict(_hdf5_matrices(path) if is_hdf5 else _loaded_matrices(path))
+    except _FAULTS as error:
+        raise InputError(_DAMAGED) from error
+    return open_matrices("MATLAB 7.3" if is_hdf5 else "MATLAB", matrices, facts)
+
+
+def _loaded_matrices(path: Path) -> Iterator[tuple[str, Matrix]]:
+    """Variables, and the fields of structures as `name.field`."""
+    from scipy.io.matlab import MatReadError, loadmat
+
+    try:
+        waiting = list(loadmat(path, appendmat=False).items())
+    except MatReadError as error:
+        raise ValueError from error
+    for name, values in waiting:
+        if not isinstance(values, np.ndarray) or name.startswith("__"):
+            continue
+        if values.dtype.names and values.size == 1:
+            waiting += [(f"{name}.{field}", values[field].item()) for field in values.dtype.names]
+        elif values.dtype.kind in "iufc":
+            yield name, Matrix.of(values)
+
+
+def _hdf5_matrices(path: Path) -> Iterator[tuple[str, Matrix]]:
+    import h5py
+
+    items: list[tuple[str, Any]] = []
+    h5py.File(path, "r", rdcc_nbytes=2**25).visititems(lambda *item: items.append(item))  # follows no link to elsewhere
+    for name, item in items:
+        if not isinstance(item, h5py.Dataset) or name.startswith("#") or item.external or item.is_virtual:
+            continue
+        is_complex = item.dtype.kind == "c" or set(item.dtype.names or ()) == {"real", "imag"}
+        is_text = item.attrs.get("MATLAB_class") == b"char"
+        is_stored = item.nbytes <= _MOST_COMPRESSION * item.id.get_storage_size()
+        if (is_complex or item.dtype.kind in "iuf") and is_stored and not is_text:
+            yield name.replace("/", "."), Matrix(item.shape[::-1], is_complex, partial(_read_hdf5, item))
+
+
+def _read_hdf5(item: Any, chosen: tuple[slice, ...]) -> np.ndarray:
+    """HDF5 lists MATLAB's axes in reverse."""
+    try:
+        values = np.asarray(item[chosen[::-1]]).T
+    except _FAULTS as error:
+        raise InputError(_DAMAGED) from error
+    return values["real"] + 1j * values["imag"] if values.dtype.names else values
