@@ -1,9 +1,16 @@
+from .classical.beamformers import Bartlett as Bartlett
+from .classical.beamformers import Capon as Capon
+from .classical.esprit import Esprit as Esprit
+from .classical.likelihood import MaximumLikelihood as MaximumLikelihood
 from .classical.music import Music as Music
+from .classical.root_music import RootMusic as RootMusic
+from .classical.sparse_bayes import SparseBayes as SparseBayes
 from .core.angles import angle_between as angle_between
 from .core.angles import circular_mean as circular_mean
 from .core.array import Array as Array
 from .core.array_file import load_array as load_array
 from .core.bearings import Bearings as Bearings
+from .core.bounds import cramer_rao_deg as cramer_rao_deg
 from .core.covariance import covariance as covariance
 from .core.dataset import Dataset as Dataset
 from .core.estimator import Estimator as Estimator

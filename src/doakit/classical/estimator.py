@@ -296,7 +296,7 @@ def _screen(
         status = screen_row(cov[row], snapshots[row], squelch)
         if status == NO_COVARIANCE:
             return NO_COVARIANCE
-        if mark_dead(cov[row], snapshots[row], dead[row]) and (status == _OK or status == _NO_SIGNAL):
+        if mark_dead(cov[row], snapshots[row], dead[row]) and status <= _NO_SIGNAL:
             faulty, status = faulty + 1, _TOO_FEW_CHANNELS  # until the others have had their turn
         counts[row] = table.shape[1] if status == _OK else 0
         for source in range(table.shape[1]):

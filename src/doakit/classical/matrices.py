@@ -77,7 +77,7 @@ def invert(matrix: np.ndarray) -> None:
 
 @lean_kernel
 def diagonalise(matrix: np.ndarray, vectors: np.ndarray) -> None:
-    """Jacobi's method on a Hermitian matrix in the basis `vectors`, both in place; the largest eigenvalue goes first."""
+    """Jacobi's method on a Hermitian matrix in the basis `vectors`, in place; the largest eigenvalue goes first."""
     size = len(vectors)
     for _ in range(30):
         turned = False

@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 # Named, not imported, so that running one method does not load the others.
 METHODS = {
     "music": "doakit.classical.music:Music",
+    "bartlett": "doakit.classical.beamformers:Bartlett",
+    "capon": "doakit.classical.beamformers:Capon",
+    "ml": "doakit.classical.likelihood:MaximumLikelihood",
+    "root-music": "doakit.classical.root_music:RootMusic",
+    "esprit": "doakit.classical.esprit:Esprit",
+    "sparse-bayes": "doakit.classical.sparse_bayes:SparseBayes",
 }
 
 _SPELLINGS = {"maximum-likelihood": "ml", "mvdr": "capon", "sbl": "sparse-bayes"}

@@ -65,7 +65,7 @@ def mark_dead(cov: np.ndarray, snapshots: float, dead: np.ndarray) -> bool:
             live, coherence = live + 1, coherence + best
             weakest, strongest = min(weakest, power), max(strongest, power)
     # A reflection can cancel the signal at one element, but then it also makes the others unequal.
-    level, clear = weakest > 0.5 * strongest, snapshots > 0 and coherence > 0.995 * live
+    level, clear = weakest > 0.7 * strongest, coherence > (0.9 if snapshots > 0 else 0.99) * live
     telling = coherence > 0.5 * live and (level or clear) and not 0 < snapshots < _FEWEST_SNAPSHOTS
     found = False
     for i in range(size):

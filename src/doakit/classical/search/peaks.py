@@ -45,6 +45,10 @@ class Search:
         size = frequency_hz * (self._spread / _WIDEST_PHASE)
         return np.rint(np.where(size > 1, size - 1, np.log(size)) * (_WIDEST_PHASE / self._band_width))
 
+    def band_centre_hz(self, frequency_hz: float) -> float:
+        position = float(self.band_of(np.array(frequency_hz))) * self._band_width / _WIDEST_PHASE
+        return (1 + position if position > 0 else math.exp(position)) * _WIDEST_PHASE / self._spread
+
     def beam(self, frequency_hz: float) -> float:
         """The distance over which a peak falls to about a third."""
         return 1 / max(frequency_hz * self._spread, _WIDEST_PHASE)
@@ -52,8 +56,8 @@ class Search:
     def grid(self, frequency_hz: float) -> Grid:
         last = self._last
         if last is None or last[0] != frequency_hz:
-            band = float(self.band_of(np.array(frequency_hz)))
-            last = self._last = (frequency_hz, self._grids.get(band) or self._new_grid(band))
+            centre_hz = self.band_centre_hz(frequency_hz)
+            last = self._last = (frequency_hz, self._grids.get(centre_hz) or self._new_grid(centre_hz))
         return last[1]
 
     def peaks(
@@ -69,8 +73,8 @@ class Search:
     def peaks_near(
         self, seeds: np.ndarray, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int
     ) -> np.ndarray:
-        """As `peaks`, but climbing from `seeds` (rows, any, 3), where those are not NaN, and using no grid."""
-        reach = self._phase_step * self.beam(frequency_hz[0])
+        """As `peaks`, but climbing from `seeds` (rows, any, 3), where those are not NaN."""
+        reach = self.grid(frequency_hz[0]).step
         return _climb_seeds(self.sky, seeds, reach, frequency_hz, weights, self.linear, counts, sources)
 
     def values(
@@ -79,15 +83,13 @@ class Search:
         """The patterns (rows, points) at any directions (points, 3); NaN for a row of no sources."""
         return _scan_rows(self.sky.places, bare_grid(points), frequency_hz, weights, self.linear, counts)
 
-    def _new_grid(self, band: float) -> Grid:
-        position = band * self._band_width / _WIDEST_PHASE
-        frequency_hz = (1 + position if position > 0 else math.exp(position)) * _WIDEST_PHASE / self._spread
+    def _new_grid(self, frequency_hz: float) -> Grid:
         step, coarse = (phase * self.beam(frequency_hz) for phase in (self._phase_step, _COARSE[self.sky.both_angles]))
         while step < coarse and point_count(self.sky, step) * self.sky.places.shape[1] > 0.8 * MAX_TABLE:
             step = min(1.25 * step, coarse)
         if sum(grid.table.nbytes + 2 * grid.points.nbytes for grid in list(self._grids.values())) > _CACHE_BYTES:
             self._grids = {}
-        grid = self._grids[band] = make_grid(self.sky, frequency_hz, step)
+        grid = self._grids[frequency_hz] = make_grid(self.sky, frequency_hz, step)
         return grid
 
 

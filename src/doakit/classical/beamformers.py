@@ -1,0 +1,75 @@
+"""The methods that steer a beam and measure its power."""
+
+import numpy as np
+
+from doakit.classical.coarray import coarray_of
+from doakit.classical.estimator import ClassicalEstimator
+from doakit.classical.matrices import invert
+from doakit.classical.search.peaks import Search
+from doakit.classical.search.sky import Sky, spread_of
+from doakit.dsp.squelch import mean_power
+from doakit.support.kernels import kernel
+
+_LOADING = 1e-3  # of the mean power: it makes a covariance of few snapshots invertible
+
+
+class Bartlett(ClassicalEstimator):
+    """The peaks of aᴴ R a. For one source this is maximum likelihood; sources within a beamwidth merge."""
+
+    method = "bartlett"
+
+    def _prepare(self, sky: Sky) -> Search:
+        self._coarray = coarray_of(sky)
+        return Search(self._coarray.sky, linear=True, fine=self._resolves(), spread=spread_of(sky))
+
+    def _resolves(self) -> bool:
+        return False
+
+    def _weights(self, cov: np.ndarray) -> np.ndarray:
+        return self._coarray.weights(cov)
+
+    def _locate(
+        self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        if self._counting:
+            self._subspace(cov, snapshots, counts)
+        return self._search.peaks(self._weights(cov), frequency_hz, counts, self._width)
+
+    def _powers(
+        self, points: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        return self._search.values(points, self._weights(cov), frequency_hz, counts)
+
+
+class Capon(Bartlett):
+    """The peaks of 1 / (aᴴ R⁻¹ a), the power of the minimum-variance beam (Capon, 1969). R is loaded by 0.1 %."""
+
+    method = "capon"
+
+    def _resolves(self) -> bool:
+        return self._width > 1
+
+    def _weights(self, cov: np.ndarray) -> np.ndarray:
+        return self._coarray.weights(_negated_inverses(cov))
+
+    def _powers(
+        self, points: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        return 1 / np.maximum(-super()._powers(points, cov, frequency_hz, snapshots, counts), 1e-7)
+
+
+@kernel
+def _negated_inverses(cov: np.ndarray) -> np.ndarray:
+    """−(R + loading)⁻¹, for R scaled to a mean power of 1."""
+    inverses, size = np.empty(cov.shape, np.complex128), cov.shape[1]
+    for row in range(len(cov)):
+        scale = 1 / mean_power(cov[row])
+        for i in range(size):
+            for j in range(size):
+                inverses[row, i, j] = complex(scale * cov[row, i, j].real, scale * cov[row, i, j].imag)
+            inverses[row, i, i] += _LOADING
+        invert(inverses[row])
+        for i in range(size):
+            for j in range(size):
+                inverses[row, i, j] = -inverses[row, i, j]
+    return inverses

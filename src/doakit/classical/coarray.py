@@ -1,0 +1,47 @@
+"""Any quadratic form aᴴ Q a as a linear pattern over the array's distinct baselines."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from doakit.classical.search.sky import Sky
+from doakit.support.kernels import kernel
+
+
+class Coarray(NamedTuple):
+    """aᴴ Q a = tr Q + 2 Re Σ Q_ij exp(j (φ_j − φ_i)) over pairs, and pairs with one baseline share a term."""
+
+    sky: Sky  # its elements are the baselines
+    pairs: np.ndarray  # (pairs, 3): i, j and their baseline
+
+    def weights(self, forms: np.ndarray) -> np.ndarray:
+        """The weights (rows, 1, baselines) of Hermitian `forms` (rows, M, M), each divided by the size of its trace."""
+        return _sum_baselines(forms, self.pairs, self.sky.places.shape[1])
+
+
+def coarray_of(sky: Sky) -> Coarray:
+    first, second = np.triu_indices(sky.places.shape[1])
+    keys = np.rint((sky.places[:, second] - sky.places[:, first]).T * (1e7 / abs(sky.places).max())).astype(int)
+    backward = keys[np.arange(len(keys)), (keys != 0).argmax(axis=1)] < 0
+    first, second = np.where(backward, second, first), np.where(backward, first, second)
+    keys[backward] *= -1
+    _, chosen, baseline = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    places = np.ascontiguousarray(sky.places[:, second[chosen]] - sky.places[:, first[chosen]])
+    return Coarray(sky._replace(places=places), np.c_[first, second, baseline])
+
+
+@kernel
+def _sum_baselines(forms: np.ndarray, pairs: np.ndarray, baselines: int) -> np.ndarray:
+    weights = np.empty((len(forms), 1, baselines), np.complex128)
+    for row in range(len(forms)):
+        trace = 0.0
+        for i in range(forms.shape[1]):
+            trace += forms[row, i, i].real
+        for baseline in range(baselines):
+            weights[row, 0, baseline] = 0
+        scale = 1 / abs(trace)
+        for pair in range(len(pairs)):
+            i, j = pairs[pair, 0], pairs[pair, 1]
+            factor, value = scale if i == j else 2 * scale, forms[row, j, i]
+            weights[row, 0, pairs[pair, 2]] += complex(factor * value.real, factor * value.imag)
+    return weights

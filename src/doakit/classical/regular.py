@@ -1,0 +1,90 @@
+"""What root-MUSIC and ESPRIT share: they solve for directions, which takes an evenly spaced line or ring."""
+
+import math
+from abc import abstractmethod
+
+import numpy as np
+
+from doakit.classical.layouts import is_uniform_line, is_uniform_ring
+from doakit.classical.music import Music
+from doakit.classical.search.peaks import FOUND, RIVAL, Search, clear
+from doakit.classical.search.sky import Sky, write
+from doakit.core.array import Array
+from doakit.support.errors import InputError
+from doakit.support.kernels import kernel
+
+
+class RegularArrayEstimator(Music):
+    """On a line, a source turns the phase by the same step from each element to the next, and the method finds those.
+
+    On a ring the same holds between phase modes, the Fourier series of the response over azimuth. A ring of few
+    elements folds modes onto each other, so there the solutions are refined on the MUSIC spectrum, which has no such
+    bias. The spectrum shown is MUSIC's.
+    """
+
+    def _most_sources(self, array: Array) -> int:
+        self._on_line = is_uniform_line(array)
+        if not (self._on_line or is_uniform_ring(array)):
+            raise InputError(f"{self.method} needs an evenly spaced line or level ring; 'music' takes any array")
+        return array.size - 1
+
+    def _prepare(self, sky: Sky) -> Search:
+        self._order = np.argsort(sky.places[0])
+        self._ring = sky.places[0] + 1j * sky.places[1 if sky.both_angles else 2]  # each element's phase per hertz
+        self._pitch = (sky.places[:, self._order[-1]] - sky.places[:, self._order[0]]) / (len(self._order) - 1)
+        return super()._prepare(sky)
+
+    def _locate(
+        self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        vectors = self._subspace(cov, snapshots, counts)[1]
+        if self._on_line:
+            return _on_line(self._steps(vectors, counts), self._pitch, frequency_hz, counts, self._width)
+        seeds = self._ring_points(self._ring_seeds(vectors, counts, self._search.band_centre_hz(frequency_hz[0])))
+        return self._search.peaks_near(seeds, vectors, frequency_hz, counts, self._width)
+
+    def _ring_points(self, seeds: np.ndarray) -> np.ndarray:
+        """Directions (..., 3) of the sky, from their shadows x + jy on the ring's plane."""
+        length = abs(seeds) + 1e-12
+        if not self._sky.both_angles:
+            return np.stack([seeds.real / length, 0 * length, seeds.imag / length], axis=-1)
+        seeds = seeds / np.maximum(length, 1)
+        return np.stack([seeds.real, seeds.imag, np.sqrt(1 - np.minimum(length, 1) ** 2)], axis=-1)
+
+    @abstractmethod
+    def _steps(self, vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Candidates (rows, any) for the sources' exp(j step) on a line; the nearest to the unit circle are taken."""
+
+    @abstractmethod
+    def _ring_seeds(self, vectors: np.ndarray, counts: np.ndarray, frequency_hz: float) -> np.ndarray:
+        """Candidates (rows, any) for the sources' shadows x + jy on a ring's plane, padded with NaN."""
+
+
+@kernel
+def _on_line(
+    steps: np.ndarray, pitch: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int
+) -> np.ndarray:
+    found, sines, misses = np.empty((len(steps), sources, FOUND)), np.empty(steps.shape[1]), np.empty(steps.shape[1])
+    for row in range(len(steps)):
+        clear(found[row])
+        rate = frequency_hz[row] * pitch[0]
+        for k in range(steps.shape[1] if counts[row] else 0):
+            z = steps[row, k]
+            phase = math.atan2(z.imag, z.real) - frequency_hz[row] * pitch[3]
+            phase -= 2 * math.pi * np.rint(phase / (2 * math.pi))
+            sines[k] = phase / rate
+            misses[k] = abs(math.sqrt(z.real * z.real + z.imag * z.imag) - 1) + max(abs(phase) - rate, 0.0)
+        for source in range(counts[row]):
+            best, least = -1, np.inf
+            for k in range(len(misses)):
+                if misses[k] < least:
+                    best, least = k, misses[k]
+            if best < 0:
+                break
+            misses[best] = np.inf
+            alias = sines[best] - math.copysign(2 * math.pi / rate, sines[best])
+            for field, sine in ((0, sines[best]), (RIVAL, alias)):
+                if field == 0 or abs(sine) < 1.1:
+                    x = max(min(sine, 1.0), -1.0)
+                    write(found[row, source, field:], (x, 0.0, math.sqrt(1 - x * x)))
+    return found
