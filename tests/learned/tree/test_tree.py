@@ -99,11 +99,11 @@ def test_shards_give_the_same_tree_as_their_union():
 
 
 def test_adapting_learns_the_new_labels_and_widens_the_bars(model):
-    recabled = {"hardware": {"phase_deg": 25, "seed": 1}}
+    recabled = {"hardware": {"phase_deg": 60, "seed": 1}}
     few, test = simulated(60, 1, repeats=10, **recabled), simulated(500, 2, **recabled)
     moved = model.adapt(simulated(3000), few, calibration=False)
     before, after = (score(tree.predict(test), test) for tree in (model, moved))
-    assert after.median_deg < 0.6 * before.median_deg
+    assert after.mae_deg < 0.5 * before.mae_deg
     assert after.coverage90 > 0.8 > before.coverage90
     with pytest.raises(dk.InputError, match="--source"):
         model.adapt(labelled=few, calibration=False)
@@ -146,3 +146,8 @@ def test_a_damaged_index_is_refused(model, tmp_path, name, column, value):
 def test_an_unknown_setting_names_the_choices():
     with pytest.raises(dk.InputError, match="best, random"):
         dk.Tree(splitter="worst")
+
+
+def test_small_phase_errors_cause_no_wild_bearings(model):
+    drifted = simulated(1000, 3, hardware={"phase_deg": 20, "seed": 1})
+    assert reference.error_deg(model.predict(drifted).azimuth_deg, drifted.azimuth_deg).max() < 20

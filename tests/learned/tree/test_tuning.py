@@ -4,7 +4,7 @@ import doakit as dk
 from doakit.learned.tree import tuning
 from doakit.learned.tree.tuning import tune
 
-COARSE = dk.Tree(min_samples_leaf=40)
+COARSE = dk.Tree(features="correlations", min_samples_leaf=40)
 
 
 @pytest.fixture(scope="module")

@@ -12,12 +12,15 @@ from doakit.support.errors import InputError
 
 MAX_FEATURE_BYTES = 16 * 2**30
 
+_ENOUGH_ROWS, _MOST_COPIES = 20_000, 50
+
 
 class Examples(NamedTuple):
     features: np.ndarray  # (rows, F)
     coherence: np.ndarray  # (rows,)
     angles_deg: np.ndarray  # (rows, 1) of azimuth, or (rows, 2) with elevation
     placement: np.ndarray  # (rows,), from 0
+    is_copy: np.ndarray  # (rows,); a copy is grown on, and never scored
 
     @classmethod
     def of(cls, shards: Iterable[Dataset], features: Features, *, both_angles: bool) -> "Examples":
@@ -35,7 +38,24 @@ class Examples(NamedTuple):
             coherence.append(of_shard[1])
             angles.append(np.c_[shard.azimuth_deg, shard.elevation_deg] if both_angles else np.c_[shard.azimuth_deg])
         placement = np.unique(np.concatenate(groups), return_inverse=True, equal_nan=False)[1]
-        return cls(_stacked(parts, rows), np.concatenate(coherence), np.concatenate(angles), placement)
+        is_copy = np.zeros(rows, bool)
+        return cls(_stacked(parts, rows), np.concatenate(coherence), np.concatenate(angles), placement, is_copy)
+
+    def thickened(self, features: Features, seed: int) -> "Examples":
+        """Few rows, followed by copies with jittered phases.
+
+        Few rows lie on a thin curve among all possible features. A tree grown on them alone sends a row from just off
+        that curve to an arbitrary leaf; the copies teach it the curve's surroundings.
+        """
+        each = min(_ENOUGH_ROWS // len(self.features), _MOST_COPIES)
+        if not features.phases or not each:
+            return self
+        copies = self.take(np.tile(np.arange(len(self.features)), each))
+        jittered = features.jittered(copies.features, np.random.default_rng(seed))
+        return self.join(copies._replace(features=jittered, is_copy=np.ones(len(jittered), bool)))
+
+    def join(self, other: "Examples") -> "Examples":
+        return Examples(*map(np.concatenate, zip(self, other, strict=True)))
 
     def take(self, rows: np.ndarray | slice) -> "Examples":
         return Examples(*(column[rows] for column in self))

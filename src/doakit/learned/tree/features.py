@@ -13,6 +13,7 @@ from doakit.support.lean_kernels import lean_kernel
 
 MOST_PAIRS = 128  # of a large array; pairs further apart only wrap more often
 
+_JITTER_DEG = 30
 _MOST_SWEEPS = 5
 _SETTLED = math.cos(math.radians(3))  # no phasor turned further in the last sweep
 
@@ -45,6 +46,14 @@ class Features:
         """Every row's features (rows, F) in single precision, as scikit-learn takes them, and its coherence."""
         both = map_rows(self._of_rows, Rows(data.cov, data.frequency_hz, data.snapshots))
         return both[:, :-1], both[:, -1].copy()
+
+    def jittered(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Rows of `phases` features with every element's phase turned at random: some rows a little, some more."""
+        count, spread = len(self.pairs), math.radians(_JITTER_DEG) * rng.random((len(features), 1))
+        turns = np.exp(1j * spread * rng.standard_normal((len(features), self.pairs.max() + 1))).astype(np.complex64)
+        products = features[:, :count] + 1j * features[:, count:-1]
+        products *= turns[:, self.pairs[:, 0]] * turns[:, self.pairs[:, 1]].conj()
+        return np.c_[products.real, products.imag, features[:, -1]]
 
     def _of_rows(self, cov: np.ndarray, frequency_hz: np.ndarray, _: np.ndarray) -> np.ndarray:
         both = np.empty((len(cov), len(self) + 1), np.float32)

@@ -78,7 +78,7 @@ class Tree(TreeSettings, LearnedModel[TreeWeights]):
                 yield shard
 
         features = Features.of(card.array, phases=self.features == "phases")
-        examples = Examples.of(carded(), features, both_angles=card.both_angles)
+        examples = Examples.of(carded(), features, both_angles=card.both_angles).thickened(features, self.seed)
         placement = examples.shuffled_placement(self.seed)
         count, rows = placement.max() + 1, len(placement)
         trials: Iterable[tuple[np.ndarray, Examples]] | None = None
@@ -89,7 +89,7 @@ class Tree(TreeSettings, LearnedModel[TreeWeights]):
         else:
             held_out = placement < min(count / _FOLDS, max(_HELD_OUT_PLACEMENTS, count * _HELD_OUT_ROWS / rows))
             nodes = grow(self, examples, self.seed, held_out)
-            trials = [(nodes, examples.take(held_out))]
+            trials = [(nodes, examples.take(held_out & ~examples.is_copy))]
         return _trained(card, features, nodes, trials)
 
     def _adapt(
@@ -97,21 +97,22 @@ class Tree(TreeSettings, LearnedModel[TreeWeights]):
     ) -> Trained[TreeWeights]:
         if source is None or labelled is None:
             raise InputError("a tree adapts by growing again on both rooms' labels; give --source and --labelled")
-        features, apart = self.weights.features, source.placement_count
-        parts = source.replace(group=source.placement), labelled.replace(group=labelled.placement + apart)
-        examples = Examples.of(parts, features, both_angles=self.card.both_angles)
-        nodes = grow(self, examples, self.seed)
+        features = self.weights.features
+        old, new = (
+            Examples.of([room], features, both_angles=self.card.both_angles).thickened(features, self.seed)
+            for room in (source, labelled)
+        )
+        nodes = grow(self, old.join(new), self.seed)
         # Only the new room's errors say how wide its bars must be, so the source is in no fold.
-        kept = np.random.default_rng(self.seed).permutation(len(source))[:_MOST_CROSS_VALIDATED_ROWS]
-        fewer = examples.take(np.r_[np.sort(kept), len(source) : len(source) + len(labelled)])
-        placement = np.r_[np.full(len(kept), -1), fewer.take(slice(len(kept), None)).shuffled_placement(self.seed)]
+        kept = np.sort(np.random.default_rng(self.seed).permutation(len(old.features))[:_MOST_CROSS_VALIDATED_ROWS])
+        fewer, placement = old.take(kept).join(new), np.r_[np.full(len(kept), -1), new.shuffled_placement(self.seed)]
         trials = self._cross_validate(fewer, placement) if self.error_bars else None
         return _trained(_widened(self.card, labelled), features, nodes, trials)
 
     def _cross_validate(self, examples: Examples, placement: np.ndarray) -> Iterator[tuple[np.ndarray, Examples]]:
         for fold in track(range(min(_FOLDS, placement.max() + 1)), "Cross-validating the tree"):
             held_out = (placement >= 0) & (placement % _FOLDS == fold)
-            yield grow(self, examples, self.seed, held_out), examples.take(held_out)
+            yield grow(self, examples, self.seed, held_out), examples.take(held_out & ~examples.is_copy)
 
     def _estimate(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray) -> None:
         features, nodes, error_nodes = self.weights

@@ -98,13 +98,14 @@ def tune(
     return Tuning(_with(blank, best.settings), best.scores_deg[-1], done[0].scores_deg[-1], done)
 
 
-def _split(tree: Tree, data: Dataset, most_rows: int) -> list[Examples]:
+def _split(tree: Tree, data: Dataset, most_rows: int) -> tuple[Examples, Examples]:
     """Validation and training rows, shuffled so that any first part is a fair subsample."""
     rng = np.random.default_rng(tree.seed)
     data = _usable(data[rng.permutation(len(data))[:most_rows]], labelled=True)
     features, both_angles = Features.of(data.array, phases=tree.features == "phases"), Card.of(data).both_angles
     parts = data.split(_VALIDATION_SHARE, seed=tree.seed)
-    return [Examples.of([part], features, both_angles=both_angles) for part in parts]
+    validation, training = (Examples.of([part], features, both_angles=both_angles) for part in parts)
+    return validation, training.thickened(features, tree.seed)
 
 
 def _fingerprint(tree: Tree, *parts: Examples) -> str:
