@@ -1,3 +1,4 @@
+from .classical.band_split import split_band as split_band
 from .classical.beamformers import Bartlett as Bartlett
 from .classical.beamformers import Capon as Capon
 from .classical.esprit import Esprit as Esprit
@@ -5,6 +6,7 @@ from .classical.likelihood import MaximumLikelihood as MaximumLikelihood
 from .classical.music import Music as Music
 from .classical.root_music import RootMusic as RootMusic
 from .classical.sparse_bayes import SparseBayes as SparseBayes
+from .classical.wideband import Wideband as Wideband
 from .core.angles import angle_between as angle_between
 from .core.angles import circular_mean as circular_mean
 from .core.array import Array as Array
@@ -21,7 +23,9 @@ from .evaluation.comparison import evaluate as evaluate
 from .learned.cae_dann import CaeDann as CaeDann
 from .learned.methods import load as load
 from .learned.tree import Tree as Tree
+from .live.iterator import Live as Live
 from .pipeline.read import read as read
+from .pipeline.tracking import Tracker as Tracker
 from .simulation.scene import Scene as Scene
 from .simulation.simulate import simulate as simulate
 from .support.errors import InputError as InputError

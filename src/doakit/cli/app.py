@@ -12,19 +12,19 @@ from doakit.support.errors import InputError
 
 # Each is a function of the same name in a module of the same name.
 _COMMANDS: tuple[str, ...] = (
-    # "demo",
+    "demo",
     "simulate",
     # "dataset",
-    # "train",
-    # "adapt",
+    "train",
+    "adapt",
     "estimate",
     "evaluate",
     # "calibrate",
     # "convert",
     # "info",
     # "study",
-    # "live",
-    # "receiver",
+    "live",
+    "receiver",
 )
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)

@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 
 from doakit.core.array import Array
-from doakit.core.array_file import ArraySpec
+from doakit.core.array_file import ArraySpec, Hertz
 from doakit.simulation.hardware import AnyCase, Hardware
 from doakit.simulation.values import Azimuths, Decibels, Elevations, Frequencies, Values
 from doakit.support.atomic import AnyPath
@@ -35,6 +35,9 @@ class Source(Section):
     elevation_deg: Elevations | None = None
     snr_db: Decibels = Values(each=(20,), low=20, high=20)  # per element, of the direct path
     azimuth_rate_deg_s: float = pydantic.Field(0, ge=-1e6, le=1e6)
+    # Only `doakit receiver` reads these: where the signal lies from the scene's frequency, and how wide it is.
+    offset_hz: float = 0
+    bandwidth_hz: Hertz | None = None  # the whole band by default
 
 
 class Echo(Section):

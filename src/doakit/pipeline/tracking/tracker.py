@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from doakit.core.bearings import AZIMUTH, ELEVATION, ERROR90, POWER, STATUS, Bearings, Status, blank_table
+from doakit.dsp.block import join_warnings
 from doakit.pipeline.tracking.association import CLOCK, SPARE_TRACKS, follow
 from doakit.pipeline.tracking.motion import FILTER, FILTERS
 from doakit.pipeline.tracking.sky_track import TRACK
@@ -12,7 +13,7 @@ from doakit.pipeline.tracking.sky_track import TRACK
 ROW_S = 0.5  # the time between rows that do not say
 MAX_FREQUENCIES = 256
 
-_EVENTS = np.array(["", "coasting", "new_track"])
+_EVENTS = np.array(["", "coasting", "new track"])
 _BLUETOOTH_HZ = np.arange(2402e6, 2481e6, 2e6)
 
 
@@ -21,7 +22,7 @@ class Tracker:
 
     The result has the input's rows and columns, with the tracks' angles and error bars. A source keeps its `source`
     number from row to row. `warnings` gains `coasting` where a track is carried through a reflection or a crossing, and
-    `new_track` where a number passes to another track. Each frequency has its own tracks, but for Bluetooth's channels,
+    `new track` where a number passes to another track. Each frequency has its own tracks, but for Bluetooth's channels,
     among which one source hops.
 
     >>> tracker = Tracker()
@@ -46,9 +47,7 @@ class Tracker:
         for rows in np.split(order, np.flatnonzero(np.diff(signal_hz[order])) + 1) if len(order) else ():
             table[rows], events[rows] = follow(table[rows], time_s[rows], *self._state(signal_hz[rows[0]], sources))
         tracked = Bearings.from_table(table)
-        warnings, happened = bearings.warnings, _EVENTS[events.ravel()]
-        if events.any():
-            warnings = warnings + np.where((warnings != "") & (happened != ""), ";", "") + happened
+        warnings = join_warnings(bearings.warnings, _EVENTS[events.ravel()]) if events.any() else bearings.warnings
         changed = ("azimuth_deg", "elevation_deg", "error90_deg", "power_db")
         heard = (~np.isnan(bearings.azimuth_deg)).reshape(-1, sources).any(axis=1).repeat(sources)
         status = np.where(heard, tracked.status, bearings.status)

@@ -1,0 +1,59 @@
+"""doakit live"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from doakit.cli.groups import choice_options, reading_options, with_groups
+from doakit.cli.options import hertz
+
+if TYPE_CHECKING:
+    from doakit.pipeline.choice import Choice
+    from doakit.pipeline.reading import Reading
+
+
+def decibels_or_auto(text: str) -> float:
+    return -1.0 if text.lower() == "auto" else float(text)
+
+
+@with_groups(choice=choice_options, reading=reading_options)
+def live(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="kraken://HOST:PORT, kraken2://HOST:PORT or a file.")],
+    *,
+    choice: "Choice",
+    reading: "Reading",
+    centre: Annotated[float | None, typer.Option(parser=hertz, metavar="HZ", help="Retune the receiver.")] = None,
+    gain: Annotated[
+        float | None, typer.Option(parser=decibels_or_auto, metavar="DB|auto", help="Set the receiver's gain.")
+    ] = None,
+    record: Annotated[Path | None, typer.Option(metavar="NAME", help="Keep the samples as SigMF.")] = None,
+    loop: Annotated[bool, typer.Option("--loop", help="Replay a file again and again.")] = False,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The dashboard's: 8081, or 0 for any.")] = None,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where the dashboard listens; 0.0.0.0 lets other devices in.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Another name by which the dashboard is reached.")
+    ] = None,
+    position: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the array stands.")] = None,
+    heading: Annotated[
+        float | None, typer.Option(metavar="DEG", help="Where the array's +x points, clockwise from north.")
+    ] = None,
+    station: Annotated[str, typer.Option(metavar="NAME", help="For df-aggregator and the Kraken app.")] = "doakit",
+    survey: Annotated[
+        Path | None, typer.Option(metavar="DATA.npz", help="Where the dashboard's labels go; continued if it exists.")
+    ] = None,
+    source_data: Annotated[
+        list[Path] | None,
+        typer.Option("--source", metavar="DATA", exists=True, help="What the model was trained on, for Adapt."),
+    ] = None,
+) -> None:
+    """Find bearings as a receiver delivers samples: JSON Lines, a dashboard, and outputs for other programs."""
+    from doakit.live.outputs import Station
+    from doakit.live.service import Service
+    from doakit.live.session import Session
+    from doakit.pipeline.finder import Finder
+
+    service = Service(Station.of(station, position, heading), host, port, allow_host or (), survey, source_data or ())
+    service.run(Session(source, Finder(choice), reading, record=record, loop=loop, centre_hz=centre, gain_db=gain))

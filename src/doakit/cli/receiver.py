@@ -1,0 +1,33 @@
+"""doakit receiver"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from doakit.cli.options import Seed, hertz
+
+
+def receiver(
+    scene: Annotated[Path, typer.Argument(metavar="SCENE.toml", help="What the receiver hears.")],
+    generation: Annotated[int, typer.Option(min=1, max=2, help="1 for kraken://, 2 for kraken2://.")] = 1,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65534, help="For data; the next is for control. 5000 or 8091 by default, 0 for any."),
+    ] = None,
+    sample_rate: Annotated[float, typer.Option(parser=hertz, metavar="HZ", help="Per channel.")] = "2.4MHz",  # type: ignore[assignment]
+    frame_samples: Annotated[
+        int | None, typer.Option(min=64, max=2**20, help="Per frame or packet; by default as in the real receiver.")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Serve a simulated scene as a KrakenSDR would, for `doakit live`."""
+    from doakit.live.stand_in.console import run_at_console
+    from doakit.live.stand_in.kraken import KrakenStandIn
+    from doakit.live.stand_in.kraken2 import Kraken2StandIn
+    from doakit.simulation.scene import Scene
+
+    kind = KrakenStandIn if generation == 1 else Kraken2StandIn
+    stand_in = kind(Scene.load(scene), host, port, sample_rate_hz=sample_rate, frame_samples=frame_samples, seed=seed)
+    run_at_console(stand_in)

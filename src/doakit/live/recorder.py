@@ -1,0 +1,53 @@
+"""Keeps the incoming frames as SigMF, on a thread of its own so that a slow disk delays no bearing."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from doakit.core.array import Array
+from doakit.dsp.block import Block
+from doakit.live.backlog import Backlog
+from doakit.live.sources.frame import Frame
+from doakit.recordings.sigmf_writer import SigmfWriter
+from doakit.support.atomic import AnyPath
+from doakit.support.errors import InputError
+
+MAX_UNWRITTEN_BYTES = 2**28
+
+
+class Recorder:
+    """`warn` is told if writing falls behind or fails. A frame that is missing shows as a gap between captures."""
+
+    def __init__(self, path: AnyPath, array: Array, warn: Callable[[str], None], *, from_receiver: bool) -> None:
+        self._path, self._channels, self._warn = path, array.size, warn
+        self._writer = SigmfWriter(path, array, start_unix_s=0 if from_receiver else None)
+        self._backlog = Backlog[Frame](
+            4096 if from_receiver else 2, max_bytes=MAX_UNWRITTEN_BYTES, patient=not from_receiver
+        )
+        self._thread = threading.Thread(target=self._write, name="doakit-record", daemon=True)
+        self._thread.start()
+
+    def take(self, frame: Frame) -> None:
+        self._backlog.put(frame, frame.size_bytes)
+
+    def close(self) -> None:
+        self._backlog.close()
+        self._thread.join()
+
+    def _write(self) -> None:
+        last = None
+        try:
+            with self._writer:
+                for frame in self._backlog:
+                    block = frame.content
+                    if not isinstance(block, Block) or len(block.samples) != self._channels:
+                        continue
+                    self._writer.append(
+                        block if frame.number is None else replace(block, follows=frame.number - 1 == last)
+                    )
+                    last = frame.number
+                    if self._backlog.dropped:
+                        self._warn(f"{self._path}: the disk is too slow, so the recording has gaps.")
+        except (OSError, InputError) as error:
+            self._backlog.close()
+            self._warn(f"{self._path}: recording has stopped ({error}). What was written is kept; bearings go on.")

@@ -1,0 +1,1 @@
+"""Where live frames come from: either generation of KrakenSDR, or a file."""

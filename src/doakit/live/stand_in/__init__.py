@@ -1,0 +1,1 @@
+"""A simulated KrakenSDR of either generation, which speaks the real protocols."""

@@ -1,0 +1,103 @@
+"""What one frame gave."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from doakit.core.angles import wrap_difference
+from doakit.core.array import Array
+from doakit.core.bearings import Bearings
+from doakit.core.dataset import Dataset
+from doakit.core.estimator import Estimator, HasSpectrum
+from doakit.core.spectrum import Spectrum
+
+FLOOR_DB = -100.0
+
+_DEGREES = np.arange(360.0)
+_NARROWEST_DEG = 3.0  # of the peak that stands in for a spectrum
+
+
+class Fix(NamedTuple):
+    """One bearing, with all that the Kraken's formats say about it."""
+
+    end_unix_s: float
+    duration_s: float
+    frequency_hz: float
+    azimuth_deg: float
+    power_db: float
+    ambiguous: bool
+    array: Array
+    spectrum_db: np.ndarray  # (360,), peaking at 0
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """Rows and their bearings. Spectra are worked out only if somebody looks, and not on the way to the bearings."""
+
+    data: Dataset | None  # None if the rows cannot be estimated at all
+    raw: Bearings
+    bearings: Bearings  # tracked, if tracking is on
+    estimator: Estimator | None
+    tunes_hz: tuple[float, ...]
+    end_unix_s: float
+    duration_s: float
+    clock_s: float  # when the frame's last byte arrived
+
+    @cached_property
+    def signals(self) -> list[np.ndarray]:
+        """The rows of each tuned signal that has any, or all rows."""
+        frequency_hz = self.raw.frequency_hz[:: self.raw.sources]
+        tuned = [rows for tune_hz in self.tunes_hz if len(rows := np.flatnonzero(frequency_hz == tune_hz))]
+        return tuned or [np.arange(len(frequency_hz))]
+
+    @cached_property
+    def latest_rows(self) -> list[int]:
+        """For each signal, its last row with a bearing, or else its last row."""
+        heard = ~np.isnan(self.bearings.azimuth_deg).reshape(-1, self.raw.sources).all(axis=1)
+        return [int((rows[heard[rows]] if heard[rows].any() else rows)[-1]) for rows in self.signals]
+
+    def spectrum(self, row: int) -> Spectrum | None:
+        if row not in self._spectra:
+            able = self.data is not None and isinstance(self.estimator, HasSpectrum)
+            self._spectra[row] = self.estimator.spectrum(self.data[row]) if able else None  # type: ignore[union-attr,index]
+        return self._spectra[row]
+
+    def fix(self, row: int) -> Fix | None:
+        """Of the row's first source, if it has one."""
+        found, first = self.bearings, row * self.bearings.sources
+        entries = first + np.flatnonzero(~np.isnan(found.azimuth_deg[first : first + found.sources]))
+        if self.data is None or not len(entries):
+            return None
+        entry, spectrum = entries[0], self.spectrum(row)
+        azimuth_deg = float(found.azimuth_deg[entry])
+        spectrum_db = _peak_at(azimuth_deg, found.error90_deg[entry]) if spectrum is None else _per_degree(spectrum)
+        signal = float(self.data.frequency_hz[row]), azimuth_deg, float(found.power_db[entry])
+        return Fix(self.end_unix_s, self.duration_s, *signal, found.status[entry] != "ok", self.data.array, spectrum_db)
+
+    @cached_property
+    def _spectra(self) -> dict[int, Spectrum | None]:
+        return {}
+
+
+def _per_degree(spectrum: Spectrum) -> np.ndarray:
+    """The best elevation's level at each degree of azimuth; the lowest level behind an array that has a mirror."""
+    power_db = spectrum.power_db[0] if spectrum.elevation_deg is None else spectrum.power_db[0].max(axis=0)
+    power_db = np.maximum(np.nan_to_num(power_db, nan=FLOOR_DB), FLOOR_DB)
+    levels = np.interp(_DEGREES, spectrum.azimuth_deg, power_db, period=360)
+    step_deg = abs(wrap_difference(np.diff(spectrum.azimuth_deg))).max()
+    ends = np.sort(spectrum.azimuth_deg % 360)
+    following = np.searchsorted(ends, _DEGREES)
+    gap_deg = np.minimum(
+        *(abs(wrap_difference(ends[side % len(ends)] - _DEGREES)) for side in (following - 1, following))
+    )
+    levels[gap_deg > step_deg] = power_db.min()
+    return levels - levels.max()
+
+
+def _peak_at(azimuth_deg: float, error90_deg: float) -> np.ndarray:
+    """For an estimator that has no spectrum: a peak that is 10 dB down at the ends of the error bar."""
+    width_deg = np.fmax(error90_deg, _NARROWEST_DEG)
+    levels = -10 * np.log10(1 + 9 * (wrap_difference(_DEGREES - azimuth_deg) / width_deg) ** 2)
+    return levels - levels.max()

@@ -1,0 +1,83 @@
+// Everything on the page that changes something.
+
+import { clickedFrequency } from "./charts.js";
+
+export const $ = (id) => document.getElementById(id);
+
+// The token comes after the #, which a browser never sends, and leaves the address bar at once.
+function takeToken() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return;
+  sessionStorage.setItem("token", token);
+  history.replaceState(null, "", location.pathname);
+}
+
+/** What was typed, with a decimal comma or a degree sign too; null if nothing was. */
+export function typed(input) {
+  const text = input.value.trim().replace(",", ".").replace("−", "-").replace(/\s*°$/, "");
+  return text === "" ? null : Number(text);
+}
+
+function number(input, scale = 1) {
+  const value = typed(input);
+  if (value !== null && !Number.isFinite(value)) throw new Error(`“${input.value}” is not a number.`);
+  return value === null ? null : value * scale;
+}
+
+/** Post what `body()` gives, and show any refusal in the element `errorId`. */
+async function post(path, body, errorId) {
+  let refusal = "";
+  try {
+    const headers = { "Content-Type": "application/json", Authorization: `Bearer ${sessionStorage.getItem("token")}` };
+    const reply = await fetch(`api/${path}`, { method: "POST", headers, body: JSON.stringify(body()) });
+    if (!reply.ok) refusal = (await reply.json()).detail;
+  } catch (error) {
+    refusal = error instanceof TypeError ? "doakit does not answer." : error.message;
+  }
+  Object.assign($(errorId), { textContent: refusal, hidden: !refusal });
+  return !refusal;
+}
+
+function onSubmit(form, action) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    action(form.elements);
+  });
+}
+
+export function wireControls(currentView) {
+  takeToken();
+  addEventListener("hashchange", takeToken);
+
+  const { tune: tuneInput, width } = $("tuning").elements;
+  const tune = (hertz) => post("tune", () => ({ tune_hz: hertz(), bandwidth_hz: number(width, 1e3) }), "radio-error");
+  onSubmit($("tuning"), () => tune(() => number(tuneInput, 1e6)));
+  $("whole-band").onclick = () => {
+    tuneInput.value = "";
+    tune(() => null);
+  };
+  $("radio").onclick = (event) => {
+    const radio = currentView()?.frame?.radio;
+    if (!radio) return;
+    const hertz = Math.round(clickedFrequency($("radio"), radio, event.offsetX) / 100) * 100;
+    tuneInput.value = hertz / 1e6;
+    tune(() => hertz);
+  };
+  onSubmit($("receiver"), async ({ centre, gain }) => {
+    const settings = () => ({ centre_hz: number(centre, 1e6), gain_db: /^auto/i.test(gain.value) ? -1 : number(gain) });
+    if (await post("receiver", settings, "receiver-error")) $("receiver").reset();
+  });
+  $("track").onchange = ({ target }) => post("track", () => ({ on: target.checked }), "receiver-error");
+
+  onSubmit($("survey"), ({ azimuth, elevation, seconds }) => {
+    const placement = () => ({ azimuth_deg: number(azimuth), elevation_deg: number(elevation), seconds: number(seconds) });
+    post("survey", placement, "survey-error");
+  });
+  $("next").onclick = () => {
+    const { azimuth, elevation } = $("survey").elements;
+    const { next_deg: next, next_elevation_deg: up } = currentView().survey;
+    [azimuth.value, elevation.value] = [next, up ?? elevation.value];
+  };
+  $("undo").onclick = () => post("survey/undo", () => ({}), "survey-error");
+  $("adapt").onclick = () => post("adapt", () => ({}), "survey-error");
+}
