@@ -1,0 +1,33 @@
+"""Running the study."""
+
+from pathlib import Path
+
+from doakit.studies.findings import Findings
+from doakit.studies.store import Store
+from doakit.studies.tree.jobs import BUILDERS, train_and_test, tune_published
+from doakit.studies.tree.report import report
+from doakit.studies.tree.results import Results, job_name
+from doakit.studies.tree.setting import ELEMENTS, SIZES, SNRS_DB, Case
+from doakit.support.errors import require
+from doakit.support.workers import HERE, Workers
+
+
+def run(
+    folder: Path, size: str = "paper", *, seed: int = 0, workers: Workers = HERE, trials: int | None = None
+) -> Findings:
+    """Write the report and its tables to `folder`, running only the jobs that are not there yet.
+
+    `size` is "paper", "quick" or "tiny". `trials` replaces that size's number of Optuna trials per tree.
+    """
+    require("the tree study", "sklearn", "optuna")
+    sizes = SIZES[size] if trials is None else SIZES[size]._replace(trials=trials)
+    store = Store(folder, {"study": "tree", "size": size, "seed": seed})
+    first = [Case(sizes, seed, elements) for elements in ELEMENTS]
+    second = [Case(sizes, seed, elements, snr_db) for elements in ELEMENTS for snr_db in SNRS_DB]
+    tunings = {job_name(f"tuning-{sizes.trials}", case): case for case in first + second}
+    tests = [(builder, case) for builder in BUILDERS for case in first] + [("published", case) for case in second]
+    jobs = store.run(tune_published, tunings, workers, "Tuning")
+    jobs |= store.run(train_and_test, {job_name(*test): test for test in tests}, workers, "Training and testing")
+    findings = report(Results(sizes, seed, jobs))
+    findings.save(folder)
+    return findings
