@@ -15,7 +15,12 @@ def channel(
     The direct path has unit amplitude. Generators with equal seeds give the same surroundings.
     """
     frequency_hz = frequency_hz[:, None]
-    response = receiver.plane_wave(direction, frequency_hz)
+    if scene.room is None:
+        response = receiver.plane_wave(direction, frequency_hz)
+    else:
+        each_hz = frequency_hz.repeat(direction.shape[1])
+        response = scene.room.channels(receiver.array, direction.reshape(-1, 3), each_hz, rng)
+        response = response.reshape(*direction.shape[:2], receiver.array.size)
     for echo in scene.echo:
         gain = 10 ** (-echo.loss_db / 20) * np.exp(-2j * np.pi * frequency_hz * echo.delay_s)
         response += gain[..., None] * receiver.plane_wave(_reflected(echo, direction, rng), frequency_hz)

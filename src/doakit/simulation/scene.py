@@ -9,6 +9,7 @@ import pydantic
 from doakit.core.array import Array
 from doakit.core.array_file import ArraySpec, Hertz
 from doakit.simulation.hardware import AnyCase, Hardware
+from doakit.simulation.room import Room
 from doakit.simulation.values import Azimuths, Decibels, Elevations, Frequencies, Values
 from doakit.support.atomic import AnyPath
 from doakit.support.toml_file import Section, read_toml
@@ -67,6 +68,7 @@ class Scene(Section):
     frequency_hz: Frequencies
     source: Annotated[tuple[Source, ...], _OneOrMore] = pydantic.Field(max_length=MAX_PATHS)
     echo: Annotated[tuple[Echo, ...], _OneOrMore] = pydantic.Field((), max_length=MAX_PATHS)
+    room: Room | None = None
     hardware: Hardware = Hardware()
     snapshots: int = pydantic.Field(1024, ge=1, le=10**12)
     placements: int = pydantic.Field(1, ge=1)
