@@ -1,6 +1,7 @@
 from .classical.band_split import split_band as split_band
 from .classical.beamformers import Bartlett as Bartlett
 from .classical.beamformers import Capon as Capon
+from .classical.calibration import Calibration as Calibration
 from .classical.esprit import Esprit as Esprit
 from .classical.likelihood import MaximumLikelihood as MaximumLikelihood
 from .classical.music import Music as Music
@@ -22,6 +23,8 @@ from .evaluation.comparison import compare as compare
 from .evaluation.comparison import evaluate as evaluate
 from .learned.cae_dann import CaeDann as CaeDann
 from .learned.methods import load as load
+from .learned.pooling import pool as pool
+from .learned.posterior import Posterior as Posterior
 from .learned.tree import Tree as Tree
 from .live.iterator import Live as Live
 from .pipeline.read import read as read

@@ -7,12 +7,16 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import ArrayLike
 
+from doakit.classical.calibration import Calibration
+from doakit.classical.fallback import mend_dead_rows
 from doakit.core.bearings import Bearings
 from doakit.core.dataset import Dataset
 from doakit.core.rows import Intake, Rows, map_rows
 from doakit.dsp.squelch import screen
+from doakit.learned.adaptation.report import AdaptationReport
 from doakit.learned.card import Card
 from doakit.learned.model_file import write_model_file
 from doakit.support.atomic import AnyPath
@@ -22,12 +26,14 @@ from doakit.support.progress import note
 Weights = TypeVar("Weights")
 
 _NOT_SETTINGS = ("squelch", "device", "trained")
+_CALIBRATION = "calibration.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
 class Trained(Generic[Weights]):
     card: Card
     weights: Weights
+    calibration: Calibration | None = None  # taken out of each row before the weights see it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +41,7 @@ class LearnedModel(ABC, Generic[Weights]):
     """A method's settings are its dataclass fields. `fit` and `adapt` return new models, and change nothing."""
 
     method: ClassVar[str]
+    simulated_rows: ClassVar[int] = 4000  # that a calibrated `adapt` adds to the source
 
     seed: int = 0
     squelch: bool = True
@@ -48,6 +55,17 @@ class LearnedModel(ABC, Generic[Weights]):
     @property
     def weights(self) -> Weights:
         return self._state.weights
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The array's response as the model knows it."""
+        return self._state.calibration
+
+    @property
+    def report(self) -> AdaptationReport | None:
+        """What the last `adapt` did, which prints as a table; None if there was none."""
+        stored = self.card.scores.get("adaptation")
+        return None if stored is None else AdaptationReport.from_json(stored)
 
     def fit(self, data: Dataset) -> Self:
         """A model trained on the labelled rows of `data`."""
@@ -65,6 +83,7 @@ class LearnedModel(ABC, Generic[Weights]):
         """A model for a new room, from a few `labelled` placements there, `unlabelled` rows, or both.
 
         `source` is the data that this model was trained on. Any labels in `unlabelled` are never read.
+        `calibration=False` leaves the array's response as it is. The new model's `report` says what was gained.
         """
         if labelled is None and unlabelled is None:
             raise InputError("adapting needs data from the new room; give --labelled, --unlabelled or both")
@@ -72,30 +91,56 @@ class LearnedModel(ABC, Generic[Weights]):
             self._adaptation_data(name, data)
             for name, data in (("source", source), ("labelled", labelled), ("unlabelled", unlabelled))
         )
-        return dataclasses.replace(self, trained=self._adapt(source, labelled, unlabelled))
+        from doakit.learned.adaptation.review import reviewed
+
+        return reviewed(self, *self._adapted(source, labelled, unlabelled, calibration), labelled, unlabelled)
 
     def predict(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Bearings:
         rows = self._rows(data, snapshots)
-        return Bearings.from_table(map_rows(self._answer, rows), rows.time_s)
+        bearings, card = Bearings.from_table(map_rows(self._answer, rows), rows.time_s), self.card
+        return mend_dead_rows(
+            bearings, rows, card.array, both_angles=card.both_angles, squelch=self.squelch, calibration=self.calibration
+        )
 
     def save(self, path: AnyPath) -> None:
         fields = [item.name for item in dataclasses.fields(self) if item.name not in _NOT_SETTINGS]
         settings = {name: getattr(self, name) for name in fields}
         manifest = {"method": self.method, "seed": settings.pop("seed"), **self.card.to_json(), "settings": settings}
-        write_model_file(path, manifest, self._pack(self.weights))
+        members = self._pack(self.weights)
+        if (calibration := self._state.calibration) is not None:
+            members = {**members, _CALIBRATION: safetensors.numpy.save(calibration.to_arrays())}
+        write_model_file(path, manifest, members)
 
     @classmethod
     def restore(cls, manifest: dict[str, Any], members: dict[str, bytes], *, squelch: bool) -> Self:
         blank, card = cls(seed=manifest["seed"], squelch=squelch, **manifest["settings"]), Card.from_json(manifest)
-        return dataclasses.replace(blank, trained=Trained(card, blank._unpack(members, card)))
+        calibration = None
+        if _CALIBRATION in members:
+            calibration = Calibration.from_arrays(safetensors.numpy.load(members[_CALIBRATION]))
+            card.array.require_same(calibration.array, card.band.high_hz, "the model")
+        return dataclasses.replace(blank, trained=Trained(card, blank._unpack(members, card), calibration))
 
     @abstractmethod
     def _fit(self, labelled: Dataset, card: Card) -> Trained[Weights]:
         """Train on finite rows that each have one label, folded to the array's front."""
 
-    @abstractmethod
     def _adapt(self, source: Dataset | None, labelled: Dataset | None, unlabelled: Dataset | None) -> Trained[Weights]:
-        """Adapt on data that suits the card and is cleaned as for `_fit`."""
+        """Adapt on data that suits the card, is cleaned as for `_fit`, and is calibrated if it is to be.
+
+        It may leave its cross-validated error on `labelled` in the card's scores, as `held_out_mae_deg`.
+        """
+        raise NotImplementedError
+
+    def _adapted(
+        self, source: Dataset | None, labelled: Dataset | None, unlabelled: Dataset | None, calibrate: bool
+    ) -> tuple[Self, AdaptationReport]:
+        """`_adapt` inside the shared calibration. A method that calibrates for itself replaces this instead."""
+        from doakit.learned.adaptation.calibrated import calibrated_data
+
+        calibration, data = calibrated_data(self, source, labelled, unlabelled, fit=calibrate)
+        trained = dataclasses.replace(self._adapt(*data), calibration=calibration)
+        after_deg = trained.card.scores.get("held_out_mae_deg") if labelled is not None else None
+        return dataclasses.replace(self, trained=trained), AdaptationReport(after_deg=after_deg or np.nan)
 
     @abstractmethod
     def _estimate(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray) -> None:
@@ -127,7 +172,8 @@ class LearnedModel(ABC, Generic[Weights]):
 
     def _answer(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray) -> np.ndarray:
         table = screen(cov, frequency_hz, snapshots, self.squelch)
-        self._estimate(cov, frequency_hz, snapshots, table)
+        calibration = self._state.calibration
+        self._estimate(cov if calibration is None else calibration.apply(cov), frequency_hz, snapshots, table)
         return table
 
     def _adaptation_data(self, name: str, data: Dataset | None) -> Dataset | None:

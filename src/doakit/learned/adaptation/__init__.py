@@ -1,0 +1,1 @@
+"""What adapting to a new room means for every learned method."""

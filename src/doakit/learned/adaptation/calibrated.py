@@ -1,0 +1,69 @@
+"""Taking the array's response out of both rooms' data, so that a method has only the rooms left to learn."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from doakit.classical.calibration import Calibration
+from doakit.core.angles import to_angles
+from doakit.core.dataset import Dataset
+from doakit.learned.adaptation.rooms import random_channels
+from doakit.learned.card import Card
+from doakit.simulation.sampling import draw_covariances
+
+if TYPE_CHECKING:
+    from doakit.learned.model import LearnedModel
+
+_MAX_SIMULATED_ENTRIES = 2**22
+_USUAL_SNAPSHOTS = 1024
+_SLOPPINESS = 0.5  # of the simulated hardware: what a calibration leaves
+
+
+def calibrated_data(
+    model: "LearnedModel[Any]",
+    source: Dataset | None,
+    labelled: Dataset | None,
+    unlabelled: Dataset | None,
+    *,
+    fit: bool,
+) -> tuple[Calibration | None, tuple[Dataset | None, Dataset | None, Dataset | None]]:
+    """The new room's calibration, and the three datasets as an ideal array would have recorded them.
+
+    Simulated rooms join the source, or stand in for it. Without `fit` or labels, the model's calibration stays.
+    """
+    old = model.calibration
+    if old is None and (not fit or labelled is None):
+        return None, (source, labelled, unlabelled)
+    at_source = None if source is None else Calibration.fit(source)
+    new = old
+    if fit and labelled is not None:
+        new = Calibration.fit(labelled, old or at_source or Calibration.identity(model.card.array, model.card.band))
+    assert new is not None
+    new = replace(new, band=model.card.band)
+    if source is not None and at_source is not None:
+        source = source.replace(cov=at_source.apply(source.cov))
+    labelled, unlabelled = (None if data is None else new.apply_to(data) for data in (labelled, unlabelled))
+    if fit and labelled is not None:
+        simulated = _simulated_like(labelled, model.card, new.spacing, model.simulated_rows, model.seed)
+        source = simulated if source is None else Dataset.concat([source, simulated])
+    return new, (source, labelled, unlabelled)
+
+
+def _simulated_like(real: Dataset, card: Card, spacing: float, rows: int, seed: int) -> Dataset:
+    """Random rooms in every azimuth, with the levels, noise, frequencies and about the elevations of `real` rows."""
+    rng, array = np.random.default_rng(seed), card.array
+    like = real[rng.integers(len(real), size=min(rows, _MAX_SIMULATED_ENTRIES // array.size**2))]
+    up = None if like.elevation_deg is None else np.clip(like.elevation_deg + rng.normal(0, 8, len(like)), -90, 90)
+    direction = array.fold(like.replace(azimuth_deg=rng.uniform(0, 360, len(like)), elevation_deg=up).directions)
+    channels = random_channels(
+        array, direction, like.frequency_hz * spacing, rng, both_angles=card.both_angles, sloppiness=_SLOPPINESS
+    )
+    values = np.linalg.eigvalsh(like.cov)
+    noise = np.maximum(values[:, :-1].mean(axis=1), 1e-6 * values[:, -1])
+    channels *= (np.sqrt(np.maximum(values[:, -1] / noise - 1, 0)) / np.linalg.norm(channels, axis=1))[:, None]
+    snapshots = np.where(like.snapshots >= 1, like.snapshots, _USUAL_SNAPSHOTS).astype(int)
+    cov = draw_covariances(channels[:, None], snapshots, rng) * noise[:, None, None]
+    azimuth_deg, elevation_deg = to_angles(direction)
+    labels = {"azimuth_deg": azimuth_deg, "elevation_deg": None if up is None else elevation_deg}
+    return Dataset(cov, array, like.frequency_hz, snapshots=snapshots, **labels)

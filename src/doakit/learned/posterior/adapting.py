@@ -1,0 +1,157 @@
+"""Learning a new room from a few labels, from unlabelled rows, or both."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from doakit.classical.calibration import Calibration
+from doakit.classical.calibration.response import Sightings, fit_gains, shrink_gains
+from doakit.core.angles import to_angles
+from doakit.core.dataset import Dataset
+from doakit.learned.adaptation.report import AdaptationReport, mean_error_deg
+from doakit.learned.adaptation.validation import validation_folds
+from doakit.learned.posterior.answers import bearings_of
+from doakit.learned.posterior.error_bars import with_bars_from
+from doakit.learned.posterior.knowledge import Knowledge
+from doakit.learned.posterior.mixture import Steered, novelty
+from doakit.learned.posterior.search import BEARING, DRAW, EVIDENCE
+from doakit.learned.posterior.training import (
+    GENERAL_INERTIA,
+    LOCAL_INERTIA,
+    advantage,
+    steer_labelled,
+    thinned,
+    with_general,
+    with_plane_share,
+    with_support,
+)
+from doakit.support.threads import map_threads
+
+_ROUNDS = 8
+_FEWEST_UNLABELLED, _MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES = 30, 8000, 2**20
+_SELF_TAUGHT_BARS = 1.15  # a model is too sure of the rows whose directions it guessed, which no held-out row shows
+_ENOUGH_TO_CALIBRATE = 4  # labelled placements; with fewer, the unlabelled rows help
+_SELF_CALIBRATION_ROWS = 400
+_CLEAR_ADVANTAGE = 0.3
+_SAME_ROOM = 0.6  # of the advantage that the old room's statistics had at home
+
+
+def adapt(
+    old: Knowledge, labelled: Dataset | None, unlabelled: Dataset | None, *, calibrate: bool, seed: int
+) -> tuple[Knowledge, AdaptationReport]:
+    """What is known of the new room, or else `old` and the reason, if that does better on held-out data."""
+    if unlabelled is not None:
+        most = min(_MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES // old.array.size**2)
+        unlabelled = unlabelled[np.random.default_rng(seed).permutation(len(unlabelled))[:most]]
+    if labelled is None:
+        assert unlabelled is not None
+        return _adapt_without_labels(old, unlabelled, calibrate, seed)
+    validation = validation_folds(labelled, seed)
+    new, *folds = map_threads(
+        lambda part: learn_new_room(old, thinned(part), unlabelled, calibrate=calibrate, seed=seed),
+        [labelled, *(known for known, _ in validation)],
+    )
+    after = [(bearings_of(fold, held), held) for fold, (_, held) in zip(folds, validation, strict=True)]
+    before = [(bearings_of(old, held), held) for _, held in validation]
+    report = AdaptationReport(after_deg=mean_error_deg(after))
+    if report.after_deg > mean_error_deg(before):
+        return with_bars_from(old, before), replace(report, declined="it did worse on held-out placements")
+    return _widened(with_bars_from(new, after), unlabelled is not None), report
+
+
+def _adapt_without_labels(
+    old: Knowledge, unlabelled: Dataset, calibrate: bool, seed: int
+) -> tuple[Knowledge, AdaptationReport]:
+    """With no errors to go by, the new model must explain rows that it has not seen clearly better."""
+    if len(unlabelled) < _FEWEST_UNLABELLED:
+        return old, AdaptationReport(declined=f"it takes {_FEWEST_UNLABELLED} unlabelled rows or more, or labels")
+    held, known = unlabelled[: len(unlabelled) // 6], unlabelled[len(unlabelled) // 6 :]
+    new = learn_new_room(old, None, known, calibrate=calibrate, seed=seed)
+    gain = evidence(new, held) - evidence(old, held)
+    if gain.mean() < _CLEAR_ADVANTAGE + 2 * gain.std() / np.sqrt(len(gain)):
+        return old, AdaptationReport(declined="the new rows look like those that the model knows")
+    return _widened(new, True), AdaptationReport()
+
+
+def _widened(knowledge: Knowledge, self_taught: bool) -> Knowledge:
+    return replace(knowledge, bar_scale=knowledge.bar_scale * (_SELF_TAUGHT_BARS if self_taught else 1))
+
+
+def learn_new_room(
+    old: Knowledge, labelled: Dataset | None, unlabelled: Dataset | None, *, calibrate: bool, seed: int
+) -> Knowledge:
+    new = old
+    if calibrate and labelled is not None:
+        new = replace(new, calibration=Calibration.fit(labelled, old.calibration))
+    if calibrate and unlabelled is not None and (labelled is None or labelled.placement_count < _ENOUGH_TO_CALIBRATE):
+        new = replace(new, calibration=_self_calibrated(new, unlabelled))
+    known = None if labelled is None else steer_labelled(new, labelled)
+    if not is_same_room(new, known, unlabelled):
+        new = new.without_room()
+    elif known is None:
+        return new
+    else:
+        unlabelled = None  # guessed directions would only blur what labels have taught
+    if labelled is not None and known is not None:
+        new = with_general(new, labelled, known, 4 * GENERAL_INERTIA)
+    new = _with_local(new, known, unlabelled, seed)
+    return new if known is None else with_plane_share(new, known)
+
+
+def is_same_room(knowledge: Knowledge, known: Steered | None, unlabelled: Dataset | None) -> bool:
+    """Whether the old room's reflections explain the new rows nearly as well as they did their own."""
+    if knowledge.local is None:
+        return False
+    if unlabelled is not None:
+        gain = float(np.mean(evidence(knowledge, unlabelled) - evidence(knowledge.without_room(), unlabelled)))
+    else:
+        gain = 0.0 if known is None else advantage(knowledge, known)
+    return gain > max(_CLEAR_ADVANTAGE, _SAME_ROOM * knowledge.advantage)
+
+
+def evidence(knowledge: Knowledge, data: Dataset) -> np.ndarray:
+    """The log density of each row, over all directions."""
+    return knowledge.summarise(knowledge.signals(data))[:, EVIDENCE]
+
+
+def _with_local(start: Knowledge, known: Steered | None, unlabelled: Dataset | None, seed: int) -> Knowledge:
+    """Stochastic expectation-maximisation: draw each unlabelled row's direction from its posterior, learn, repeat."""
+    sky, rng = start.sky, np.random.default_rng(seed)
+    prior, width_rad = start.local or start.general, start.width_rad or sky.neighbourhood_rad
+    strength = LOCAL_INERTIA * sky.array.size + start.support
+    new, rows = start, known
+    if known is not None:
+        new = with_support(start, prior.learn(known, sky, width_rad, strength), known, width_rad)
+    if unlabelled is None:
+        return new
+    signals, weight = start.signals(unlabelled), None
+    for _ in range(_ROUNDS):
+        drawn = new.summarise(signals, rng.random(len(unlabelled)))[:, DRAW : DRAW + 3] @ sky.frame
+        rows = Steered.of(signals, drawn, np.ones(len(drawn)), start.array, sky)
+        if weight is None:
+            weight = novelty(signals, float(np.median(rows.misfit)))
+        rows = rows._replace(weight=weight)
+        rows = rows if known is None else rows.join(known)
+        new = with_support(start, prior.learn(rows, sky, width_rad, strength, guess=new.local), rows, width_rad)
+    return new
+
+
+def _self_calibrated(start: Knowledge, unlabelled: Dataset) -> Calibration:
+    """The channels' gains and phases that make the rows look most like single waves."""
+    data, array, old = unlabelled[:: -(-len(unlabelled) // _SELF_CALIBRATION_ROWS)], start.array, start.calibration
+    knowledge = start.without_room()
+    # On a line, or a flat array that gives both angles, a slope of phase is just another direction.
+    blind = array.shape == "line" or (array.shape == "flat" and start.sky.both_angles)
+    slopes = np.linalg.qr((array.positions_m - array.positions_m.mean(axis=0)) @ array.axes.T)[0] * blind
+    for last in [False] * _ROUNDS + [True]:
+        bearing = knowledge.summarise(knowledge.signals(data))[:, BEARING : BEARING + 3] @ start.sky.frame
+        azimuth_deg, elevation_deg = to_angles(bearing)
+        seen = Sightings.of(data.replace(azimuth_deg=azimuth_deg, elevation_deg=elevation_deg))
+        seen = seen.with_spacing(old.spacing)
+        gains = fit_gains(seen, old.response)
+        misfit = max(seen.misfit(gains[:, None] * old.response), old.misfit)
+        gains *= np.exp(-1j * slopes @ slopes.T @ np.angle(gains))
+        if last:
+            gains = shrink_gains(gains, misfit, seen.weight.sum() / 2)
+        knowledge = replace(knowledge, calibration=replace(old, response=gains[:, None] * old.response))
+    return knowledge.calibration

@@ -1,0 +1,133 @@
+"""The estimator."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from doakit.classical.calibration import Calibration
+from doakit.classical.estimator import display_angles, to_decibels
+from doakit.classical.search.sky import sky_of
+from doakit.core.angles import to_direction
+from doakit.core.array import Array
+from doakit.core.band import Band
+from doakit.core.bearings import STATUS, Status
+from doakit.core.dataset import Dataset, frequency_column
+from doakit.core.rows import map_rows
+from doakit.core.spectrum import Spectrum
+from doakit.dsp.squelch import screen
+from doakit.learned.adaptation.report import AdaptationReport
+from doakit.learned.card import Card
+from doakit.learned.model import LearnedModel, Trained
+from doakit.learned.posterior.answers import densities, fill_answers
+from doakit.learned.posterior.knowledge import Knowledge
+from doakit.learned.posterior.packing import pack, unpack
+from doakit.learned.posterior.signals import read_signals
+from doakit.learned.posterior.sky import Sky
+from doakit.support.errors import InputError
+
+MAX_ELEMENTS = 64
+MAX_ROOMS = 2000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Posterior(LearnedModel[Knowledge]):
+    """A probability for every direction, from how a room's reflections scatter around the direct path.
+
+    Training starts from that many random simulated `rooms`. `adapt` needs no source data, and keeps the old bearings
+    if the new ones would be worse. Nothing here needs PyTorch. For 2 to 64 elements, and one source per row.
+    """
+
+    method: ClassVar[str] = "posterior"
+
+    rooms: int = 60
+
+    def __post_init__(self) -> None:
+        if type(self.rooms) is not int or not 0 <= self.rooms <= MAX_ROOMS:
+            raise InputError(f"rooms is {self.rooms!r}; give a whole number from 0 to {MAX_ROOMS}")
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.weights.calibration
+
+    def fit_simulated(self, array: Array, frequency_hz: ArrayLike, *, both_angles: bool = False) -> Self:
+        """A model from simulation alone, for one frequency or the band that several span."""
+        band = Band.of(frequency_column(frequency_hz, np.size(frequency_hz)))
+        card = Card(array, band, both_angles and array.shape != "line")
+        return replace(self, trained=Trained(card, self._simulated(card)))
+
+    def spectrum(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Spectrum:
+        """Each row's probability density over directions, at every degree, in dB under its peak."""
+        azimuth_deg, elevation_deg, *grid = self._display
+        power_db = to_decibels(map_rows(lambda *rows: self._densities(*rows, *grid), self._rows(data, snapshots)))
+        shape = (len(azimuth_deg),) if elevation_deg is None else (len(elevation_deg), len(azimuth_deg))
+        return Spectrum(azimuth_deg, power_db.reshape(-1, *shape), elevation_deg)
+
+    def _simulated(self, card: Card) -> Knowledge:
+        from doakit.learned.posterior.simulated import learn_general
+
+        sky = _sky(card)
+        return Knowledge(
+            sky, Calibration.identity(card.array, card.band), learn_general(sky, card.band, self.rooms, self.seed)
+        )
+
+    def _fit(self, labelled: Dataset, card: Card) -> Trained[Knowledge]:
+        from doakit.learned.posterior.training import train
+
+        knowledge, error_deg = train(self._simulated(card), labelled, self.seed)
+        scores = {} if np.isnan(error_deg) else {"held_out_mae_deg": error_deg}
+        return Trained(replace(card, scores=scores), knowledge)
+
+    def _adapted(
+        self, source: Dataset | None, labelled: Dataset | None, unlabelled: Dataset | None, calibrate: bool
+    ) -> tuple[Self, AdaptationReport]:
+        from doakit.learned.posterior.adapting import adapt
+
+        knowledge, report = adapt(self.weights, labelled, unlabelled, calibrate=calibrate, seed=self.seed)
+        return replace(self, trained=Trained(replace(self.card, scores={}), knowledge)), report
+
+    def _estimate(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray) -> None:
+        if not np.count_nonzero(table[:, 0, STATUS]):
+            fill_answers(self.weights, cov, frequency_hz, snapshots, table)
+            return
+        good = table[:, 0, STATUS] == Status.OK
+        part = table[good]
+        fill_answers(self.weights, cov[good], frequency_hz[good], snapshots[good], part)
+        table[good] = part
+
+    def _densities(
+        self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, *grid: np.ndarray
+    ) -> np.ndarray:
+        good = screen(cov, frequency_hz, snapshots, False)[:, 0, STATUS] == Status.OK
+        density = np.full((len(cov), len(grid[0])), np.nan)
+        signals = read_signals(cov[good], frequency_hz[good], snapshots[good], self.calibration)
+        density[good] = densities(self.weights, signals, *grid)
+        return density
+
+    @cached_property
+    def _display(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray]:
+        """A spectrum's angles, and their directions, knots and prior."""
+        array, knowledge = self.card.array, self.weights
+        azimuth_deg, elevation_deg = display_angles(array, sky_of(array, None if self.card.both_angles else 0.0))
+        points = to_direction(azimuth_deg, None if elevation_deg is None else elevation_deg[:, None]).reshape(-1, 3)
+        points = array.fold(points) if self.card.both_angles else points
+        prior = knowledge.prior(points) / np.average(
+            knowledge.prior(knowledge.sky.directions), weights=knowledge.sky.areas
+        )
+        return azimuth_deg, elevation_deg, points, knowledge.sky.nearest_knot(points), prior
+
+    def _pack(self, weights: Knowledge) -> dict[str, bytes]:
+        return pack(weights)
+
+    def _unpack(self, members: dict[str, bytes], card: Card) -> Knowledge:
+        return unpack(members, _sky(card))
+
+
+def _sky(card: Card) -> Sky:
+    if card.array.size > MAX_ELEMENTS:
+        raise InputError(
+            f"Posterior takes up to {MAX_ELEMENTS} elements, not {card.array.size}; use a classical method"
+        )
+    return Sky(card.array, sum(card.band) / 2, card.both_angles)

@@ -1,0 +1,52 @@
+"""A model's knowledge as members of the model file."""
+
+import numpy as np
+import safetensors.numpy
+
+from doakit.classical.calibration import Calibration
+from doakit.learned.posterior.knowledge import Knowledge
+from doakit.learned.posterior.mixture import Mixture
+from doakit.learned.posterior.sky import Sky
+
+_STATISTICS, _RESPONSE = "statistics.safetensors", "response.safetensors"
+_NUMBERS = ("width_rad", "advantage", "plane_share", "bar_scale")
+
+
+def pack(knowledge: Knowledge) -> dict[str, bytes]:
+    arrays = {name: np.array(getattr(knowledge, name), float) for name in (*_NUMBERS, "support", "elevations")}
+    for name in ("general", "local"):
+        if (mixture := getattr(knowledge, name)) is not None:
+            arrays[f"{name}.scatter"], arrays[f"{name}.share"] = map(
+                np.ascontiguousarray, (mixture.scatter, mixture.share)
+            )
+    return {
+        _STATISTICS: safetensors.numpy.save(arrays),
+        _RESPONSE: safetensors.numpy.save(knowledge.calibration.to_arrays()),
+    }
+
+
+def unpack(members: dict[str, bytes], sky: Sky) -> Knowledge:
+    """Raises KeyError or ValueError on anything that `pack` could not have written."""
+    arrays = safetensors.numpy.load(members[_STATISTICS])
+    calibration = Calibration.from_arrays(safetensors.numpy.load(members[_RESPONSE]))
+    knots, size = len(sky.knots), sky.array.size
+
+    def mixture(name: str) -> Mixture:
+        share = arrays[f"{name}.share"].reshape(knots, -1)
+        if not (share > 0).all():
+            raise ValueError("a share is not positive")
+        return Mixture(arrays[f"{name}.scatter"].astype(np.float32).reshape(*share.shape, size * size), share)
+
+    if not all(np.isfinite(values).all() for values in arrays.values()):
+        raise ValueError("a value is not finite")
+    if calibration.array.size != size or arrays["support"].size not in (1, knots) or not 0 < arrays["plane_share"] < 1:
+        raise ValueError("its parts do not belong together")
+    return Knowledge(
+        sky,
+        calibration,
+        mixture("general"),
+        mixture("local") if "local.share" in arrays else None,
+        support=arrays["support"].ravel(),
+        elevations=arrays["elevations"].reshape(91),
+        **{name: float(arrays[name].item()) for name in _NUMBERS},
+    )
