@@ -3,6 +3,7 @@
 import numpy as np
 
 from doakit.classical.coarray import coarray_of
+from doakit.classical.counting import drop_sidelobes
 from doakit.classical.estimator import ClassicalEstimator
 from doakit.classical.matrices import invert
 from doakit.classical.search.peaks import Search
@@ -31,9 +32,11 @@ class Bartlett(ClassicalEstimator):
     def _locate(
         self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
     ) -> np.ndarray:
-        if self._counting:
-            self._subspace(cov, snapshots, counts)
-        return self._search.peaks(self._weights(cov), frequency_hz, counts, self._width)
+        vectors = self._subspace(cov, snapshots, counts)[1] if self._counting else None
+        found = self._search.peaks(self._weights(cov), frequency_hz, counts, self._width)
+        if vectors is not None:
+            drop_sidelobes(self._seen, frequency_hz, vectors, counts, found)
+        return found
 
     def _powers(
         self, points: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray

@@ -5,11 +5,15 @@ import math
 import numpy as np
 
 from doakit.classical.matrices import squared
+from doakit.classical.search.peaks import FOUND, clear
+from doakit.classical.search.sky import Sky, read, response
 from doakit.dsp.squelch import FEWEST_UNKNOWN_SNAPSHOTS
 from doakit.support.lean_kernels import lean_kernel
 
 CRITERIA = ("mdl", "aic")
 NOISE_FLOOR = 1e-7  # of the trace: what single precision leaves of a covariance without noise
+
+_LEAST_FIT = 0.7  # a further peak with less of its steering vector in the signal subspace is a sidelobe
 
 
 @lean_kernel
@@ -69,3 +73,25 @@ def _standing_out(cov: np.ndarray, values: np.ndarray, trace: float) -> int:
         if values[k - 1] - noise > (2.6 + 130 / below**2.5) * scatter:
             best = k
     return best
+
+
+@lean_kernel
+def drop_sidelobes(
+    sky: Sky, frequency_hz: np.ndarray, vectors: np.ndarray, counts: np.ndarray, found: np.ndarray
+) -> None:
+    """Remove each peak after the first that lies outside the signal subspace, as when two sources merge into one."""
+    size = vectors.shape[2]
+    for row in range(len(counts)):
+        kept = 1
+        for source in range(1, counts[row]):
+            fit, u = 0.0, read(found[row, source])
+            for k in range(counts[row]):
+                overlap = 0j
+                for i in range(size):
+                    overlap += vectors[row, k, i].conjugate() * response(sky.places, i, frequency_hz[row], u)
+                fit += squared(overlap)
+            if fit > _LEAST_FIT * size:
+                for field in range(FOUND):
+                    found[row, kept, field] = found[row, source, field]
+                kept += 1
+        clear(found[row, kept:])

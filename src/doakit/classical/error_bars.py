@@ -3,7 +3,9 @@
 The signature of a source is the part of the covariance that moves with its signal. Under the model it differs from the
 steering vector by noise of a known variance, which gives the Cramér-Rao bound. What no change of direction explains of
 that difference is the misfit. Where the misfit is more than noise (or the snapshots are unknown), it sets the variance
-instead, on the view that as much of it leans on the bearing as shows in any other dimension.
+instead, on the view that as much of it leans on the bearing as shows in any other dimension. One dimension gets special
+weight: a reflection near the main lobe tilts the phases or tapers the amplitudes across the array, according to its own
+random phase. The tilt cannot be told from a change of direction, but the taper shows, and is as large on average.
 """
 
 import math
@@ -21,6 +23,8 @@ Symmetric = tuple[float, float, float]  # the entries 11, 12 and 22 of a 2 × 2 
 
 _AMBIGUOUS, _NO_SOURCE = int(Status.AMBIGUOUS), int(Status.NO_SOURCE)
 _Z90, _Z80 = 1.645, 1.282  # two-sided normal quantiles
+_TAPER_WIDENING = 4.0  # Student's, squared, for two degrees of freedom
+_STANDS_OUT = 3.0  # noise seldom makes the taper this many times the mean of all dimensions
 _TIED = 3.0  # a rival within this much log-likelihood may be the truth
 
 
@@ -47,19 +51,21 @@ def report_one(
             trace += cov[row, i, i].real
         noise = max(trace - size * total, 1e-14 * trace) / (size - 1)
         power = max(total - noise / size, 1e-3 * total)
-        misfit = g1 = g2 = j11 = j12 = j22 = 0.0
+        misfit = g1 = g2 = t1 = t2 = j11 = j12 = j22 = 0.0
         for i in range(size):
             error = scaled(scaled(steering[i].conjugate() * signature[i], 1 / size) - total, 1 / power)
             signature[i] = steering[i] * (1 + error)
             p1, p2 = frequency * along(places, i, outward), frequency * along(places, i, around)
             misfit += squared(error)
             g1, g2 = g1 + p1 * error.imag, g2 + p2 * error.imag
+            t1, t2 = t1 + p1 * error.real, t2 + p2 * error.real
             j11, j12, j22 = j11 + p1 * p1, j12 + p1 * p2, j22 + p2 * p2
         c11, c12, c22 = inverse((j11, j12, j22), sky.both_angles)
         offset = (c11 * g1 + c12 * g2, c12 * g1 + c22 * g2)
         misfit -= offset[0] * g1 + offset[1] * g2
         chance = noise * total / (power * power * snapshots[row])
-        variance = signature_variance(misfit, 2 * size - 3 - sky.both_angles, chance)
+        taper = (c11 * t1 * t1 + 2 * c12 * t1 * t2 + c22 * t2 * t2) / (1 + sky.both_angles)
+        variance = signature_variance(misfit, taper, 2 * size - 3 - sky.both_angles, chance)
         spread = (0.5 * variance * c11, 0.5 * variance * c12, 0.5 * variance * c22)
         fill_entry(sky, frequency, found[row, 0], signature, variance, spread, offset, table[row, 0])
 
@@ -74,18 +80,20 @@ def inverse(matrix: Symmetric, both_angles: bool) -> Symmetric:
 
 
 @lean_kernel
-def signature_variance(misfit: float, freedom: int, chance: float) -> float:
+def signature_variance(misfit: float, taper: float, freedom: int, chance: float) -> float:
     """The variance per element of a signature, whose `misfit` is a sum of squares with `freedom` real dimensions.
 
-    `chance` is what noise alone gives, or infinity if the snapshots are unknown. A variance that is measured instead
-    is widened, as Student's t is.
+    `taper` is the mean square of those along the array's slopes. `chance` is the variance that noise alone gives, or
+    infinity if the snapshots are unknown. A variance that is measured instead is widened, as Student's t is.
     """
     share = 1 / max(freedom, 1)
     measured = 2 * max(misfit, 1e-20) * share
     if chance < np.inf and measured < chance * (1 + _Z90 * math.sqrt(2 * share) + 1.1 * share):
         return chance
     widening = 1 + share * (0.95 + share * (0.86 + share))
-    return measured * widening * widening
+    if chance == np.inf and 2 * taper < _STANDS_OUT * measured:
+        taper = 0.0
+    return max(measured * widening * widening, 2 * taper * _TAPER_WIDENING)
 
 
 @lean_kernel
@@ -115,7 +123,7 @@ def fill_entry(
         for i in range(size):
             own += response(sky.places, i, frequency_hz, u).conjugate() * signature[i]
             other += response(sky.places, i, frequency_hz, rival).conjugate() * signature[i]
-        apart = 2 * math.asin(min(0.5 * distance(u, rival, False), 1.0))
+        apart = 2 * math.asin(min(0.5 * distance(u, rival, np.bool_(False)), 1.0))
         if squared(own) - squared(other) < size * (_TIED * variance + 1e-6 * size) and apart > bar:
             entry[STATUS], bar = _AMBIGUOUS, apart + bar
     entry[ERROR90] = math.degrees(bar) if bar < math.pi else 180.0
@@ -128,7 +136,7 @@ def _stretch(u: Vector, deviation: float) -> float:
     if 1 - radius > _Z80 * deviation:
         return 1 / u[2]
     height = math.acos(radius)
-    return max(height, math.acos(max(radius - _Z90 * deviation, -1.0)) - height) / (_Z90 * deviation)
+    return max(1.06 * height, math.acos(max(radius - _Z90 * deviation, -1.0)) - height) / (_Z90 * deviation)
 
 
 @lean_kernel

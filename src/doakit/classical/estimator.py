@@ -84,7 +84,7 @@ class ClassicalEstimator(ABC):
             seen = seen._replace(places=np.ascontiguousarray(places - places.mean(axis=1, keepdims=True)))
         self._width = checked_sources(sources, self._most_sources(subarray), f"{self.method} on this array")
         self._counting = sources == "auto" or (self.squelch and self._width > 1)
-        self._search = self._prepare(seen)
+        self._seen, self._search = seen, self._prepare(seen)
         self._report = report_one if self._width == 1 else report_many
         self._subarrays: dict[bytes, ClassicalEstimator | None] = {}
         self._averages = {"forward_backward": forward_backward, "smoothing": smoothing}

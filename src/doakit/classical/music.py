@@ -1,14 +1,11 @@
 """MUSIC (Schmidt, 1986)."""
 
-import math
-
 import numpy as np
 
+from doakit.classical.counting import drop_sidelobes
 from doakit.classical.estimator import ClassicalEstimator
 from doakit.classical.search.peaks import Search
 from doakit.classical.search.sky import Sky
-
-_LEAST_FIT = 0.5  # a further peak with less of its steering vector in the signal subspace is a sidelobe
 
 
 class Music(ClassicalEstimator):
@@ -24,14 +21,16 @@ class Music(ClassicalEstimator):
     method = "music"
 
     def _prepare(self, sky: Sky) -> Search:
-        self._least = _LEAST_FIT * sky.places.shape[1] if self._counting else -math.inf
         return Search(sky, fine=self._width > 1)
 
     def _locate(
         self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
     ) -> np.ndarray:
         vectors = self._subspace(cov, snapshots, counts)[1]
-        return self._search.peaks(vectors, frequency_hz, counts, self._width, self._least)
+        found = self._search.peaks(vectors, frequency_hz, counts, self._width)
+        if self._counting:
+            drop_sidelobes(self._seen, frequency_hz, vectors, counts, found)
+        return found
 
     def _powers(
         self, points: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray

@@ -9,6 +9,7 @@ from doakit.classical.error_bars import fill_entry, inverse, signature_variance
 from doakit.classical.matrices import add_multiple, apply, dot, invert, scaled
 from doakit.classical.search.sky import Sky, along, read, response, tangents
 from doakit.core.bearings import POWER, STATUS, Status
+from doakit.dsp.squelch import FEWEST_UNKNOWN_SNAPSHOTS, mean_power
 from doakit.support.kernels import kernel
 from doakit.support.lean_kernels import lean_kernel
 
@@ -50,9 +51,7 @@ def fit_waves(sky: Sky, cov: np.ndarray, frequency_hz: float, found: np.ndarray,
     """Fill `fit` for the directions in `found` (K, FOUND). Gives the power left over, out of M."""
     steering, duals, errors, slopes, gram, signals, gradient, _ = fit
     sources, size = steering.shape
-    angles, trace = 1 + sky.both_angles, 0.0
-    for i in range(size):
-        trace += cov[i, i].real
+    angles, scale = 1 + sky.both_angles, 1 / mean_power(cov)
     for k in range(sources):
         u = read(found[k])
         axes = tangents(u, sky.mirrored)
@@ -72,7 +71,7 @@ def fit_waves(sky: Sky, cov: np.ndarray, frequency_hz: float, found: np.ndarray,
             add_multiple(duals[k], gram[j, k], steering[j])
         apply(cov, duals[k], errors[k])
         for i in range(size):
-            errors[k, i] = scaled(errors[k, i], size / trace)
+            errors[k, i] = scaled(errors[k, i], scale)
         left -= dot(steering[k], errors[k]).real
     for k in range(sources):
         for j in range(sources):
@@ -116,7 +115,7 @@ def report_many(
         left = fit_waves(sky, cov[row], frequency_hz[row], found[row], fit)
         noise = max(left, 1e-12) / (cov.shape[1] - sources)
         _invert_information(fit, noise, work)
-        _report_row(sky, frequency_hz[row], snapshots[row], found[row], fit, noise, table[row])
+        _report_row(sky, cov[row], frequency_hz[row], snapshots[row], found[row], fit, noise, table[row])
 
 
 @lean_kernel
@@ -144,10 +143,28 @@ def _power(fit: Fit, noise: float, source: int) -> float:
 
 
 @lean_kernel
+def _smear(cov: np.ndarray, slope: np.ndarray, noise: float, snapshots: float, room: np.ndarray) -> float:
+    """A wave's power times the variance of its direction, from the power beyond noise that lies along its slope."""
+    apply(cov, slope, room)
+    length = dot(slope, slope).real
+    power = dot(slope, room).real / (length * mean_power(cov))
+    beyond = power > noise * (1 + 4 / math.sqrt(snapshots if snapshots > 0 else FEWEST_UNKNOWN_SNAPSHOTS))
+    return power / length if beyond else 0.0
+
+
+@lean_kernel
 def _report_row(
-    sky: Sky, frequency_hz: float, snapshots: float, found: np.ndarray, fit: Fit, noise: float, entries: np.ndarray
+    sky: Sky,
+    cov: np.ndarray,
+    frequency_hz: float,
+    snapshots: float,
+    found: np.ndarray,
+    fit: Fit,
+    noise: float,
+    entries: np.ndarray,
 ) -> None:
     sources, size = fit.steering.shape
+    room = fit.duals[0]
     angles = 1 + sky.both_angles
     for k in range(sources):
         total, power, place = fit.signals[k, k].real, _power(fit, noise, k), 0
@@ -158,11 +175,16 @@ def _report_row(
         for other in range(len(fit.gradient)):
             first += fit.curvature[p, other].real * fit.gradient[other] * power / total
             second += fit.curvature[q, other].real * fit.gradient[other] * power / total * sky.both_angles
-        one, two, g1, g2 = fit.slopes[p], fit.slopes[q], fit.gradient[p], fit.gradient[q]
+        one, two, error = fit.slopes[p], fit.slopes[q], fit.errors[k]
         c11, c12, c22 = inverse((dot(one, one).real, dot(one, two).real, dot(two, two).real), sky.both_angles)
-        misfit = dot(fit.errors[k], fit.errors[k]).real - (c11 * g1 * g1 + 2 * c12 * g1 * g2 + c22 * g2 * g2)
-        chance = noise * total / (power * power * snapshots)
-        variance = signature_variance(misfit / (power * power), 2 * (size - sources) - angles, chance)
+        g1, g2 = dot(one, error), dot(two, error)
+        tilt = c11 * g1.real * g1.real + 2 * c12 * g1.real * g2.real + c22 * g2.real * g2.real
+        taper = (c11 * g1.imag * g1.imag + 2 * c12 * g1.imag * g2.imag + c22 * g2.imag * g2.imag) / angles
+        misfit, chance = dot(error, error).real - tilt, noise * total / snapshots
+        variance = signature_variance(misfit, taper, 2 * (size - sources) - angles, chance) / (power * power)
+        if sources < len(entries):  # a source that was not resolved may hide in this one, and spreads it
+            first = math.sqrt(first * first + _smear(cov, one, noise, snapshots, room) / power)
+            second = math.sqrt(second * second + _smear(cov, two, noise, snapshots, room) / power) * sky.both_angles
         scale = 0.5 * variance * power * power / total
         paired = scale * sky.both_angles
         spread = (

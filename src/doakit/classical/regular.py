@@ -5,13 +5,16 @@ from abc import abstractmethod
 
 import numpy as np
 
+from doakit.classical.counting import drop_sidelobes
 from doakit.classical.layouts import is_uniform_line, is_uniform_ring
 from doakit.classical.music import Music
-from doakit.classical.search.peaks import FOUND, RIVAL, Search, clear
+from doakit.classical.search.peaks import FOUND, RIVAL, VALUE, Search, clear
 from doakit.classical.search.sky import Sky, write
 from doakit.core.array import Array
 from doakit.support.errors import InputError
 from doakit.support.kernels import kernel
+
+_SOUND_FIT = 0.9  # of a steering vector, within the signal subspace
 
 
 class RegularArrayEstimator(Music):
@@ -19,7 +22,7 @@ class RegularArrayEstimator(Music):
 
     On a ring the same holds between phase modes, the Fourier series of the response over azimuth. A ring of few
     elements folds modes onto each other, so there the solutions are refined on the MUSIC spectrum, which has no such
-    bias. The spectrum shown is MUSIC's.
+    bias, and a row whose solutions miss the signal subspace is searched. The spectrum shown is MUSIC's.
     """
 
     def _most_sources(self, array: Array) -> int:
@@ -41,7 +44,14 @@ class RegularArrayEstimator(Music):
         if self._on_line:
             return _on_line(self._steps(vectors, counts), self._pitch, frequency_hz, counts, self._width)
         seeds = self._ring_points(self._ring_seeds(vectors, counts, self._search.band_centre_hz(frequency_hz[0])))
-        return self._search.peaks_near(seeds, vectors, frequency_hz, counts, self._width)
+        found = self._search.peaks_near(seeds, vectors, frequency_hz, counts, self._width)
+        weakest = found[np.arange(len(found)), counts - 1, VALUE]
+        astray = (counts > 0) & ~(weakest > _SOUND_FIT * cov.shape[1])
+        if astray.any():
+            found[astray] = self._search.peaks(vectors[astray], frequency_hz[astray], counts[astray], self._width)
+        if self._counting:
+            drop_sidelobes(self._seen, frequency_hz, vectors, counts, found)
+        return found
 
     def _ring_points(self, seeds: np.ndarray) -> np.ndarray:
         """Directions (..., 3) of the sky, from their shadows x + jy on the ring's plane."""

@@ -57,12 +57,12 @@ def _iterate_one(
             value, energy = value / length, energy / length
             noise = (trace - value) / (size - 1)
             residual, gap = energy - value * value, value - noise
-            factor = 1 / np.sqrt((gap * gap + residual) * length)
+            factor, length = 1 / np.sqrt((gap * gap + abs(residual)) * length), 0.0
             for i in range(size):
                 step = complex(image[i].real - noise * vector[i].real, image[i].imag - noise * vector[i].imag)
                 vector[i] = complex(step.real * factor, step.imag * factor)
-            length = 1.0
-            if gap > 0 and residual < _TOLERANCE**2 * gap * gap:
+                length += squared(vector[i])
+            if gap > 0 and abs(residual) < _TOLERANCE**2 * gap * gap:
                 values[row, 0] = value
                 break
         settled &= counts[row] == 0 or values[row, 0] > 0

@@ -31,6 +31,29 @@ def screen(cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, squ
     return table
 
 
+def band_holds_signal(cov: np.ndarray, snapshots: float) -> bool:
+    """The same test for the overlapping bins (bins, M, M) of one band: of all together, and of the best alone."""
+    power = np.einsum("bii->bi", cov).real
+    products = power[:, :, None] * power[:, None]
+    paired = np.triu(products > 0, 1)
+    coherence = snapshots * (abs(cov) ** 2 * paired / np.where(paired, products, 1.0)).sum(axis=(1, 2))
+    pairs = paired.sum(axis=(1, 2))
+    if snapshots < 2 or not pairs.any():
+        return bool(pairs.any())
+    narrowing = (snapshots - 1) / (snapshots + 1)
+    together = _gamma_quantile(
+        pairs.sum(), 2 * narrowing * pairs.sum(), _ONE_SIDED
+    )  # neighbours share half their noise
+    alone = _gamma_quantile(pairs.max(), narrowing * pairs.max(), math.sqrt(2 * math.log(len(cov) / FALSE_ALARM)))
+    return bool(coherence.sum() > together or coherence.max() > alone)
+
+
+def _gamma_quantile(mean: float, variance: float, deviations: float) -> float:
+    """Wilson and Hilferty's approximation."""
+    spread = variance / (9 * mean * mean)
+    return mean * (1 - spread + deviations * math.sqrt(spread)) ** 3
+
+
 @lean_kernel
 def _screen_rows(
     cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, squelch: bool, table: np.ndarray
@@ -72,7 +95,7 @@ def screen_row(cov: np.ndarray, snapshots: float, squelch: bool) -> int:
 
 @lean_kernel
 def _holds_signal(cov: np.ndarray, snapshots: float) -> bool:
-    channels, coherence = 0, 0.0
+    channels, coherence = np.int64(0), 0.0
     for i in range(len(cov)):
         if cov[i, i].real > 0:
             channels += 1

@@ -60,15 +60,13 @@ class Search:
             last = self._last = (frequency_hz, self._grids.get(centre_hz) or self._new_grid(centre_hz))
         return last[1]
 
-    def peaks(
-        self, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int, least: float = -math.inf
-    ) -> np.ndarray:
+    def peaks(self, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int) -> np.ndarray:
         """The `counts` (rows,) highest peaks of the patterns `weights` (rows, rank, elements), as `found`.
 
-        A pattern that is not linear uses as many rows of weights as it has sources. Lesser peaks under `least` go.
+        A pattern that is not linear uses as many rows of weights as it has sources.
         """
         grid = self.grid(frequency_hz[0])
-        return _find_peaks(self.sky, grid, frequency_hz, weights, self.linear, counts, sources, self._slack, least)
+        return _find_peaks(self.sky, grid, frequency_hz, weights, self.linear, counts, sources, self._slack)
 
     def peaks_near(
         self, seeds: np.ndarray, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int
@@ -103,7 +101,6 @@ def _find_peaks(
     counts: np.ndarray,
     sources: int,
     slack: float,
-    least: float,
 ) -> np.ndarray:
     found = np.empty((len(counts), sources, FOUND))
     work, summits = np.empty((5, len(grid.neighbours)), np.float32), np.empty(len(grid.neighbours), np.int32)
@@ -124,9 +121,6 @@ def _find_peaks(
             start = (points[0, point], points[1, point], points[2, point])
             u, value = climb(sky, frequency_hz[row], pattern, linear, start, grid.step)
             bar = keep(sky, frequency_hz[row], kept, u, value, grid.step)
-        for source in range(1, len(kept)):
-            if kept[source, VALUE] < least:
-                clear(kept[source:])
     return found
 
 
