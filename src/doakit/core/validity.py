@@ -20,7 +20,7 @@ def matrix_fault(cov: np.ndarray) -> int:
         trace += abs(cov[i, i].real)
         for j in range(size):
             total += abs(cov[i, j].real) + abs(cov[i, j].imag)
-    if not np.isfinite(total):
+    if not total < np.inf:
         return NOT_FINITE
     if total == 0:
         return ALL_ZERO

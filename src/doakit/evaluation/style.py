@@ -21,7 +21,7 @@ _COLOURS = {
     "esprit": "#999933",
     "sparse-bayes": "#882255",
 }
-_SPARE_COLOURS = ("#aa4499", "#44aa99", "#b8860b", "#6699cc", "#cc6677", "#117733", "#661100", "#7f3fbf")
+_SPARE_COLOURS = ("#aa4499", "#44aa99", "#b8860b", "#e6802a", "#cc6677", "#117733", "#661100", "#7f3fbf")
 
 
 def colour_of(method: str) -> str:

@@ -12,7 +12,8 @@ from doakit.support.progress import note
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning, but `isfinite` does not: it is
+# compiled to x − x, which reordering turns into 0. Kernels test `abs(x) < np.inf` instead.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
