@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from doakit.core.array import MAX_ELEMENTS
 from doakit.support.errors import InputError
-from doakit.support.kernels import kernel
+from doakit.support.lean_kernels import lean_kernel
 from doakit.support.threads import map_threads
 
-_BLOCK = 512  # samples whose real and imaginary planes stay in the first-level cache
+_CACHE_LINE = 64
 _SAMPLES_PER_JOB = 2**18
 
 
@@ -24,7 +24,7 @@ def covariance(samples: ArrayLike) -> np.ndarray:
     def add_products(job: tuple[int, int]) -> None:
         part, first = job
         chosen = slice(first, first + rows_per_job)
-        planes = np.empty((2, channels, _BLOCK), batch.real.dtype)
+        planes = _planes(channels, batch.real.dtype)
         stop = min(starts[part] + _SAMPLES_PER_JOB, length)
         _add_products(batch[chosen], starts[part], stop, planes, sums[part, chosen])
 
@@ -47,7 +47,17 @@ def _checked(values: ArrayLike) -> np.ndarray:
     return samples.astype(np.complex64 if samples.itemsize == 8 else np.complex128, copy=False)
 
 
-@kernel
+def _planes(channels: int, dtype: np.dtype) -> np.ndarray:
+    """Aligned room for the real and imaginary parts of one block of samples.
+
+    Few channels wait on memory, and short blocks let the next one arrive during the arithmetic. Many do not.
+    """
+    size = 2 * channels * (128 if channels <= 8 else 1024) * dtype.itemsize
+    room = np.empty(size + _CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(2, channels, -1)
+
+
+@lean_kernel
 def _add_products(samples: np.ndarray, start: int, stop: int, planes: np.ndarray, sums: np.ndarray) -> None:
     """Add the share of samples[..., start:stop] to each row's covariance.
 
@@ -56,8 +66,8 @@ def _add_products(samples: np.ndarray, start: int, stop: int, planes: np.ndarray
     rows, channels, length = samples.shape
     zero = planes.dtype.type(0)
     for row in range(rows):
-        for first in range(start, stop, _BLOCK):
-            count = min(_BLOCK, stop - first)
+        for first in range(start, stop, planes.shape[2]):
+            count = min(planes.shape[2], stop - first)
             for i in range(channels):
                 block, re_i, im_i = samples[row, i, first : first + count], planes[0, i], planes[1, i]
                 power = zero
