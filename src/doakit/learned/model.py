@@ -41,7 +41,6 @@ class LearnedModel(ABC, Generic[Weights]):
     """A method's settings are its dataclass fields. `fit` and `adapt` return new models, and change nothing."""
 
     method: ClassVar[str]
-    simulated_rows: ClassVar[int] = 4000  # that a calibrated `adapt` adds to the source
 
     seed: int = 0
     squelch: bool = True

@@ -8,7 +8,14 @@ from typing import Self
 import numpy as np
 
 from doakit.classical.calibration.correction import Correction, climb_beam, fit_correction, undo_spacing
-from doakit.classical.calibration.response import Sightings, fit_coupling, fit_gains, fit_spacing, shrink_gains
+from doakit.classical.calibration.response import (
+    Sightings,
+    fit_coupling,
+    fit_gains,
+    fit_spacing,
+    shrink_gains,
+    with_or_without_coupling,
+)
 from doakit.core.angles import to_angles, to_direction
 from doakit.core.array import Array
 from doakit.core.band import Band
@@ -57,16 +64,17 @@ class Calibration:
         start.require(data.array, data.frequency_hz)
         stated = Sightings.of(data)
         seen = stated.with_spacing(start.spacing)
-        seen = seen.robust(fit_gains(seen, start.response)[:, None] * start.response)
+        known = with_or_without_coupling(seen, start.response) if data.placement_count > 3 else start.response
+        seen = seen.robust(fit_gains(seen, known)[:, None] * known)
         # Elsewhere a wrong size hardly moves a bearing, and the response matrix takes it up.
         size_matters = data.array.shape == "line" or (data.array.shape == "flat" and both_angles)
-        change = fit_spacing(seen, start.response) if size_matters and data.placement_count > 3 else 1.0
+        change = fit_spacing(seen, known) if size_matters and data.placement_count > 3 else 1.0
         seen = seen.with_spacing(change)
-        gains, placements = fit_gains(seen, start.response), seen.weight.sum()
+        gains, placements = fit_gains(seen, known), seen.weight.sum()
         misfit = start.misfit
         if data.placement_count > 1:
-            misfit = seen.misfit(gains[:, None] * start.response) * data.placement_count / (data.placement_count - 1)
-        response = fit_coupling(seen, shrink_gains(gains, misfit, placements)[:, None] * start.response)
+            misfit = seen.misfit(gains[:, None] * known) * data.placement_count / (data.placement_count - 1)
+        response = fit_coupling(seen, shrink_gains(gains, misfit, placements)[:, None] * known)
         fitted = cls(
             start.array,
             Band.of(np.array([*band, *start.band])),

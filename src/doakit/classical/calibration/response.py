@@ -80,9 +80,15 @@ def fit_gains(seen: Sightings, start: np.ndarray) -> np.ndarray:
     return np.maximum(abs(gains), _WEAKEST_GAIN) * np.exp(1j * (np.angle(gains) - np.angle(gains.sum())))
 
 
+def with_or_without_coupling(seen: Sightings, start: np.ndarray) -> np.ndarray:
+    """`start`, or its gains alone if its coupling does not suit these rows, as when they are from another unit."""
+    return min((start, np.diag(np.diag(start))), key=lambda each: seen.misfit(fit_gains(seen, each)[:, None] * each))
+
+
 def shrink_gains(gains: np.ndarray, misfit: float, placements: float) -> np.ndarray:
     """Keep only the part of the gains that reflections and noise cannot explain (James and Stein's rule)."""
     chance = misfit / max(1 - misfit, 0.1) * len(gains) / (len(gains) - 1) / (2 * placements)
+    chance *= 1 + 2 / placements  # a few placements may well be unluckier than the mean
     level, phase = np.log(abs(gains)), np.angle(gains)
     level_share, phase_share = (max(0.0, 1 - chance / (part.var(ddof=1) + 1e-30)) for part in (level, phase))
     return np.exp(level_share * level + 1j * phase_share * phase)

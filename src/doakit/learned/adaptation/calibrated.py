@@ -15,7 +15,7 @@ from doakit.simulation.sampling import draw_covariances
 if TYPE_CHECKING:
     from doakit.learned.model import LearnedModel
 
-_MAX_SIMULATED_ENTRIES = 2**22
+_SIMULATED_ROWS, _MAX_SIMULATED_ENTRIES = 4000, 2**22
 _USUAL_SNAPSHOTS = 1024
 _SLOPPINESS = 0.5  # of the simulated hardware: what a calibration leaves
 
@@ -45,15 +45,15 @@ def calibrated_data(
         source = source.replace(cov=at_source.apply(source.cov))
     labelled, unlabelled = (None if data is None else new.apply_to(data) for data in (labelled, unlabelled))
     if fit and labelled is not None:
-        simulated = _simulated_like(labelled, model.card, new.spacing, model.simulated_rows, model.seed)
+        simulated = _simulated_like(labelled, model.card, new.spacing, model.seed)
         source = simulated if source is None else Dataset.concat([source, simulated])
     return new, (source, labelled, unlabelled)
 
 
-def _simulated_like(real: Dataset, card: Card, spacing: float, rows: int, seed: int) -> Dataset:
+def _simulated_like(real: Dataset, card: Card, spacing: float, seed: int) -> Dataset:
     """Random rooms in every azimuth, with the levels, noise, frequencies and about the elevations of `real` rows."""
     rng, array = np.random.default_rng(seed), card.array
-    like = real[rng.integers(len(real), size=min(rows, _MAX_SIMULATED_ENTRIES // array.size**2))]
+    like = real[rng.integers(len(real), size=min(_SIMULATED_ROWS, _MAX_SIMULATED_ENTRIES // array.size**2))]
     up = None if like.elevation_deg is None else np.clip(like.elevation_deg + rng.normal(0, 8, len(like)), -90, 90)
     direction = array.fold(like.replace(azimuth_deg=rng.uniform(0, 360, len(like)), elevation_deg=up).directions)
     channels = random_channels(

@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from doakit.classical.calibration import Calibration
-from doakit.classical.calibration.response import Sightings, fit_gains, shrink_gains
-from doakit.core.angles import to_angles
 from doakit.core.dataset import Dataset
-from doakit.learned.adaptation.report import AdaptationReport, mean_error_deg
+from doakit.learned.adaptation.report import AdaptationReport, mean_error_deg, row_errors_deg
 from doakit.learned.adaptation.validation import validation_folds
 from doakit.learned.posterior.answers import bearings_of
 from doakit.learned.posterior.error_bars import with_bars_from
 from doakit.learned.posterior.knowledge import Knowledge
 from doakit.learned.posterior.mixture import Steered, novelty
-from doakit.learned.posterior.search import BEARING, DRAW, EVIDENCE
+from doakit.learned.posterior.search import DRAW, EVIDENCE, MISFIT
+from doakit.learned.posterior.self_calibration import self_calibrated
 from doakit.learned.posterior.training import (
     GENERAL_INERTIA,
     LOCAL_INERTIA,
@@ -28,10 +27,10 @@ from doakit.learned.posterior.training import (
 from doakit.support.threads import map_threads
 
 _ROUNDS = 8
-_FEWEST_UNLABELLED, _MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES = 30, 8000, 2**20
+_FEWEST_PLACES = 30
+_MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES = 8000, 2**20
+_UNCHECKED_BARS = 1.35  # with no placement held out, a common bias of all bearings cannot show
 _SELF_TAUGHT_BARS = 1.15  # a model is too sure of the rows whose directions it guessed, which no held-out row shows
-_ENOUGH_TO_CALIBRATE = 4  # labelled placements; with fewer, the unlabelled rows help
-_SELF_CALIBRATION_ROWS = 400
 _CLEAR_ADVANTAGE = 0.3
 _SAME_ROOM = 0.6  # of the advantage that the old room's statistics had at home
 
@@ -39,12 +38,13 @@ _SAME_ROOM = 0.6  # of the advantage that the old room's statistics had at home
 def adapt(
     old: Knowledge, labelled: Dataset | None, unlabelled: Dataset | None, *, calibrate: bool, seed: int
 ) -> tuple[Knowledge, AdaptationReport]:
-    """What is known of the new room, or else `old` and the reason, if that does better on held-out data."""
-    if unlabelled is not None:
-        most = min(_MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES // old.array.size**2)
-        unlabelled = unlabelled[np.random.default_rng(seed).permutation(len(unlabelled))[:most]]
-    if labelled is None:
-        assert unlabelled is not None
+    """What is known of the new room, or else `old` and the reason, if nothing shows that it would do better."""
+    reason = "one placement cannot show a gain, and the model already has it within its error bar"
+    if unlabelled is not None and (unlabelled := _varied_sample(old, unlabelled, seed)) is None:
+        reason = "the unlabelled rows are from too few places; record while the transmitter moves about"
+    if labelled is None or (labelled.placement_count == 1 and _is_covered(old, labelled)):
+        if unlabelled is None:
+            return old, AdaptationReport(declined=reason)
         return _adapt_without_labels(old, unlabelled, calibrate, seed)
     validation = validation_folds(labelled, seed)
     new, *folds = map_threads(
@@ -56,25 +56,35 @@ def adapt(
     report = AdaptationReport(after_deg=mean_error_deg(after))
     if report.after_deg > mean_error_deg(before):
         return with_bars_from(old, before), replace(report, declined="it did worse on held-out placements")
-    return _widened(with_bars_from(new, after), unlabelled is not None), report
+    new = with_bars_from(new, after)
+    widening = _UNCHECKED_BARS if not after else 1.0 if unlabelled is None else _SELF_TAUGHT_BARS
+    return replace(new, bar_scale=new.bar_scale * widening), report
 
 
 def _adapt_without_labels(
     old: Knowledge, unlabelled: Dataset, calibrate: bool, seed: int
 ) -> tuple[Knowledge, AdaptationReport]:
     """With no errors to go by, the new model must explain rows that it has not seen clearly better."""
-    if len(unlabelled) < _FEWEST_UNLABELLED:
-        return old, AdaptationReport(declined=f"it takes {_FEWEST_UNLABELLED} unlabelled rows or more, or labels")
     held, known = unlabelled[: len(unlabelled) // 6], unlabelled[len(unlabelled) // 6 :]
     new = learn_new_room(old, None, known, calibrate=calibrate, seed=seed)
     gain = evidence(new, held) - evidence(old, held)
     if gain.mean() < _CLEAR_ADVANTAGE + 2 * gain.std() / np.sqrt(len(gain)):
         return old, AdaptationReport(declined="the new rows look like those that the model knows")
-    return _widened(new, True), AdaptationReport()
+    return replace(new, bar_scale=old.bar_scale * _UNCHECKED_BARS), AdaptationReport()
 
 
-def _widened(knowledge: Knowledge, self_taught: bool) -> Knowledge:
-    return replace(knowledge, bar_scale=knowledge.bar_scale * (_SELF_TAUGHT_BARS if self_taught else 1))
+def _varied_sample(knowledge: Knowledge, unlabelled: Dataset, seed: int) -> Dataset | None:
+    """As many rows as are worth the time, shuffled; None if they only repeat a few placements."""
+    most = min(_MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES // knowledge.array.size**2)
+    sample = unlabelled[np.random.default_rng(seed).permutation(len(unlabelled))[:most]]
+    signals = knowledge.signals(sample[:1000])
+    misfit = min(float(np.median(knowledge.summarise(signals)[:, MISFIT])), knowledge.calibration.misfit or 1.0)
+    return sample if novelty(signals, max(misfit, 0.0) / 4).sum() >= _FEWEST_PLACES else None
+
+
+def _is_covered(knowledge: Knowledge, labelled: Dataset) -> bool:
+    bearings = bearings_of(knowledge, labelled)
+    return bool(np.median(row_errors_deg(bearings, labelled) / bearings.error90_deg) <= 1)
 
 
 def learn_new_room(
@@ -83,8 +93,8 @@ def learn_new_room(
     new = old
     if calibrate and labelled is not None:
         new = replace(new, calibration=Calibration.fit(labelled, old.calibration))
-    if calibrate and unlabelled is not None and (labelled is None or labelled.placement_count < _ENOUGH_TO_CALIBRATE):
-        new = replace(new, calibration=_self_calibrated(new, unlabelled))
+    if calibrate and unlabelled is not None:
+        new = replace(new, calibration=self_calibrated(new, unlabelled))
     known = None if labelled is None else steer_labelled(new, labelled)
     if not is_same_room(new, known, unlabelled):
         new = new.without_room()
@@ -134,24 +144,3 @@ def _with_local(start: Knowledge, known: Steered | None, unlabelled: Dataset | N
         rows = rows if known is None else rows.join(known)
         new = with_support(start, prior.learn(rows, sky, width_rad, strength, guess=new.local), rows, width_rad)
     return new
-
-
-def _self_calibrated(start: Knowledge, unlabelled: Dataset) -> Calibration:
-    """The channels' gains and phases that make the rows look most like single waves."""
-    data, array, old = unlabelled[:: -(-len(unlabelled) // _SELF_CALIBRATION_ROWS)], start.array, start.calibration
-    knowledge = start.without_room()
-    # On a line, or a flat array that gives both angles, a slope of phase is just another direction.
-    blind = array.shape == "line" or (array.shape == "flat" and start.sky.both_angles)
-    slopes = np.linalg.qr((array.positions_m - array.positions_m.mean(axis=0)) @ array.axes.T)[0] * blind
-    for last in [False] * _ROUNDS + [True]:
-        bearing = knowledge.summarise(knowledge.signals(data))[:, BEARING : BEARING + 3] @ start.sky.frame
-        azimuth_deg, elevation_deg = to_angles(bearing)
-        seen = Sightings.of(data.replace(azimuth_deg=azimuth_deg, elevation_deg=elevation_deg))
-        seen = seen.with_spacing(old.spacing)
-        gains = fit_gains(seen, old.response)
-        misfit = max(seen.misfit(gains[:, None] * old.response), old.misfit)
-        gains *= np.exp(-1j * slopes @ slopes.T @ np.angle(gains))
-        if last:
-            gains = shrink_gains(gains, misfit, seen.weight.sum() / 2)
-        knowledge = replace(knowledge, calibration=replace(old, response=gains[:, None] * old.response))
-    return knowledge.calibration
