@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from doakit.core.array import MAX_ELEMENTS
+from doakit.core.covariance import covariance
 from doakit.core.units import format_hz
 from doakit.support.errors import InputError
+from doakit.support.lean_kernels import lean_kernel
 
 _FEWEST_FRAMES = 8
-_SAMPLES_PER_PART = 2**17
+_SAMPLES_PER_PART = 2**15
 _OVERLAP_LOSS = 1.06  # Hann frames that overlap by half are not quite independent
 
 
@@ -53,17 +55,28 @@ def split_band(
     if not wanted.any():
         raise InputError(f"no bin lies in the band asked for; they are {format_hz(sample_rate_hz / hop / 2)} apart")
     chosen = np.flatnonzero(wanted)[np.argsort(frequency_hz[wanted])]
-    samples = samples.astype(np.result_type(samples, np.float32), copy=False)
-    window = (np.sin(np.pi * np.arange(2 * hop) / (2 * hop)) ** 2).astype(samples.real.dtype)
-    frames = np.lib.stride_tricks.sliding_window_view(samples, 2 * hop, axis=1)[:, ::hop]
-    offset = samples.mean(axis=1)[:, None, None]  # a constant offset would look like a source in the nearest bins
-    cov, step = np.zeros((len(chosen), len(samples), len(samples)), complex), max(1, _SAMPLES_PER_PART // (2 * hop))
-    for first in range(0, frames.shape[1], step):
-        part = frames[:, first : first + step] - offset
-        part *= window
-        spectra = np.ascontiguousarray(
-            (fft.rfft if real else fft.fft)(part, overwrite_x=True).transpose(2, 0, 1)[chosen]
-        )
-        cov += spectra @ spectra.conj().mT
-    cov *= (2 if real else 1) / (frames.shape[1] * 2 * hop * float(window @ window))
-    return Bins(cov, frequency_hz[chosen], frames.shape[1] / _OVERLAP_LOSS)
+    single = np.float32 if real else np.complex64  # ample, and twice as fast
+    samples = np.ascontiguousarray(samples, samples.dtype if samples.dtype in (float, complex) else single)
+    window = np.sin(np.pi * np.arange(2 * hop) / (2 * hop)) ** 2
+    window = (window * np.sqrt((2 if real else 1) / (2 * hop * (window @ window)))).astype(np.float32)
+    offset = np.einsum("mt->m", samples) / samples.shape[1]  # it would look like a source in the nearest bins
+    frames, step = samples.shape[1] // hop - 1, max(64, _SAMPLES_PER_PART // (2 * hop * len(samples)))
+    span = slice(chosen.min(), chosen.max() + 1)
+    cov = np.zeros((span.stop - span.start, len(samples), len(samples)), complex)
+    for first in range(0, frames, step):
+        part = np.empty((2 * hop, len(samples), min(step, frames - first)), single)
+        _cut_frames(samples, first * hop, offset, window, part)
+        spectra = (fft.rfft if real else fft.fft)(part, axis=0, overwrite_x=True)
+        cov += covariance(spectra[span]) * (part.shape[2] / frames)
+    return Bins(cov[chosen - span.start], frequency_hz[chosen], frames / _OVERLAP_LOSS)
+
+
+@lean_kernel
+def _cut_frames(samples: np.ndarray, start: int, offset: np.ndarray, window: np.ndarray, frames: np.ndarray) -> None:
+    """Fill `frames` (length, M, count), which overlap by half. Time comes first, so that each bin comes out whole."""
+    length, channels, count = frames.shape
+    for channel in range(channels):
+        for time in range(length):
+            for frame in range(count):
+                sample = samples[channel, start + frame * (length // 2) + time]
+                frames[time, channel, frame] = (sample - offset[channel]) * window[time]

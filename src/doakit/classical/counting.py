@@ -4,33 +4,91 @@ import math
 
 import numpy as np
 
-from doakit.classical.matrices import squared
+from doakit.classical.matrices import dot, squared
 from doakit.classical.search.peaks import FOUND, clear
 from doakit.classical.search.sky import Sky, read, response
-from doakit.dsp.squelch import FEWEST_UNKNOWN_SNAPSHOTS
+from doakit.dsp.squelch import FEWEST_UNKNOWN_SNAPSHOTS, mean_power
+from doakit.support.kernels import kernel
 from doakit.support.lean_kernels import lean_kernel
 
 CRITERIA = ("mdl", "aic")
 NOISE_FLOOR = 1e-7  # of the trace: what single precision leaves of a covariance without noise
 
+_MOST_UNEQUAL = 6.0  # an eigenvalue further above the mean of the rest is not put down to one noisy channel
+_SWEEPS = 20
 _LEAST_FIT = 0.7  # a further peak with less of its steering vector in the signal subspace is a sidelobe
 
 
-@lean_kernel
-def count_sources(cov: np.ndarray, snapshots: np.ndarray, values: np.ndarray, aic: bool, counts: np.ndarray) -> None:
-    """Lower each row's count, though not under 1, to what its largest eigenvalues `values` (rows, rank) bear out."""
+@kernel
+def count_sources(
+    cov: np.ndarray, snapshots: np.ndarray, values: np.ndarray, vectors: np.ndarray, aic: bool, counts: np.ndarray
+) -> None:
+    """Lower each row's count, though not under 1, to what its leading eigenvalues and vectors bear out."""
     size = cov.shape[1]
+    work = np.empty((size + 2, size))
     for row in range(len(cov)):
         if counts[row] < 2:
             continue
-        leading, trace = values[row, : counts[row]], 0.0
-        for i in range(size):
-            trace += cov[row, i, i].real
+        leading, trace = values[row, : counts[row]], size * mean_power(cov[row])
         if snapshots[row] > 0:
-            counts[row] = _best_order(leading, trace, size, snapshots[row], aic)
+            count = _best_order(leading, trace, size, snapshots[row], aic)
         else:
-            least = _best_order(leading, trace, size, max(FEWEST_UNKNOWN_SNAPSHOTS, 2.0 * size), False)
-            counts[row] = max(least, _standing_out(cov[row], leading, trace))
+            least = _best_order(leading, trace, size, max(FEWEST_UNKNOWN_SNAPSHOTS, 2.0 * size), np.bool_(False))
+            count = max(least, _standing_out(cov[row], leading, trace))
+        counts[row] = count
+        for fewer in range(1, count):
+            trace -= leading[fewer - 1]
+            faint = leading[fewer] < _MOST_UNEQUAL * (trace - leading[fewer]) / (size - fewer - 1)
+            if faint and _rest_is_noise(cov[row], snapshots[row], leading[:fewer], vectors[row], work):
+                counts[row] = fewer
+                break
+
+
+@lean_kernel
+def _rest_is_noise(
+    cov: np.ndarray, snapshots: float, values: np.ndarray, vectors: np.ndarray, work: np.ndarray
+) -> bool:
+    """Whether unequal noise in the channels accounts for the eigenvalues after `values`, which the criteria would count.
+
+    It fits P⊥ R P⊥ with P⊥ diag(d) P⊥ by least squares, and compares what is left with chance.
+    """
+    size, below = len(cov), len(cov) - len(values)
+    freedom = below * below - size
+    if freedom < 3 or 0 < snapshots < size:
+        return False
+    normal, target, noise = work[:size], work[size], work[size + 1]
+    energy, mean = _energy(cov), mean_power(cov) * size / below
+    for value in values:
+        energy, mean = energy - value * value, mean - value / below
+    for i in range(size):
+        target[i], noise[i] = cov[i, i].real, mean
+        for k in range(len(values)):
+            target[i] -= values[k] * squared(vectors[k, i])
+        for j in range(size):
+            projection = complex(i == j, 0.0)
+            for k in range(len(values)):
+                projection -= vectors[k, i] * vectors[k, j].conjugate()
+            normal[i, j] = squared(projection)
+    left = uneven = energy - below * mean * mean
+    for _ in range(_SWEEPS):  # of Gauss-Seidel
+        for i in range(size):
+            gap = target[i]
+            for j in range(size):
+                gap -= normal[i, j] * noise[j]
+            noise[i] += gap / (normal[i, i] + 1e-12)
+            left -= gap * gap / (normal[i, i] + 1e-12)
+    if snapshots > 0:
+        return left * snapshots < energy / below * (freedom + 3 * math.sqrt(2 * freedom) + 5)
+    return left * (below * below - 1) < 0.4 * uneven * freedom
+
+
+@lean_kernel
+def _energy(cov: np.ndarray) -> float:
+    """The sum of the squared eigenvalues."""
+    energy = 0.0
+    for i in range(len(cov)):
+        energy += dot(cov[i], cov[i]).real
+    return energy
 
 
 @lean_kernel
@@ -59,10 +117,7 @@ def _best_order(values: np.ndarray, trace: float, elements: int, snapshots: floa
 def _standing_out(cov: np.ndarray, values: np.ndarray, trace: float) -> int:
     """The last eigenvalue that stands clear of the scatter of those below it, which stands in for the snapshots."""
     size = len(cov)
-    best, rest, energy = 1, trace, 0.0
-    for i in range(size):
-        for j in range(size):
-            energy += squared(cov[i, j])
+    best, rest, energy = 1, trace, _energy(cov)
     for k in range(1, min(len(values), size - 2) + 1):
         rest -= values[k - 1]
         energy -= values[k - 1] * values[k - 1]

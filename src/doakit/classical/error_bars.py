@@ -30,9 +30,15 @@ _TIED = 3.0  # a rival within this much log-likelihood may be the truth
 
 @kernel
 def report_one(
-    sky: Sky, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, found: np.ndarray, table: np.ndarray
+    sky_fields: tuple,
+    cov: np.ndarray,
+    frequency_hz: np.ndarray,
+    snapshots: np.ndarray,
+    found: np.ndarray,
+    table: np.ndarray,
 ) -> None:
     """Fill in the table for one source per row. These are the closed forms of what `report_many` does."""
+    sky = Sky(*sky_fields)
     size, places = cov.shape[1], sky.places
     steering, signature = np.empty(size, np.complex128), np.empty(size, np.complex128)
     for row in range(len(cov)):

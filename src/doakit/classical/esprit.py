@@ -1,6 +1,7 @@
 """ESPRIT (Roy and Kailath, 1989), and its form for rings (Mathews and Zoltowski, 1994)."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -32,27 +33,57 @@ class Esprit(RegularArrayEstimator):
         return most if self._on_line else (array.size - 3) // 2
 
     def _steps(self, vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        shifts = _shift_matrices(vectors, self._order, counts)
-        return _small_eigenvalues(shifts, counts) if self._width <= _MAX_BY_POLYNOMIAL else np.linalg.eigvals(shifts)
+        return self._eigenvalues(_shift_matrices(vectors, self._order, counts), counts)
 
     def _ring_seeds(self, vectors: np.ndarray, counts: np.ndarray, frequency_hz: float) -> np.ndarray:
-        """The modes b_m = J_m(kr|μ|) exp(j m arg μ) of a source with shadow μ obey 2m b_m / kr = μ b_m−1 + μ̄ b_m+1."""
+        """The modes b_m = J_m(kr|μ|) exp(j m arg μ) of a shadow μ obey 2m b_m / kr = μ b_m−1 + μ̄ b_m+1."""
         elements, size = len(self._ring), frequency_hz * abs(self._ring[0])
         if size * math.sin(math.pi / elements) > 1.04 * math.pi / 2:
             raise InputError(
                 f"esprit needs a ring whose neighbours are at most half a wavelength apart, and at about "
                 f"{format_hz(float(f'{frequency_hz:.2g}'))} they are further; 'music' takes any array"
             )
-        seeds = np.full((len(counts), self._width), np.nan, complex)
-        for count in set(counts.tolist()) - {0}:
-            highest = min((elements - 1) // 2, max(math.ceil(size) + 1, count + 1))
-            mode, chosen = np.arange(-highest, highest + 1)[:, None], counts == count
-            modes = np.exp(1j * mode * (np.angle(self._ring) - np.pi / 2)) @ vectors[chosen, :count].mT
-            beside = np.concatenate([modes[:, :-2], modes[:, 2:]], axis=2)
-            normal = beside.conj().mT @ beside + 1e-9 * np.eye(2 * count)
-            shifts = np.linalg.solve(normal, beside.conj().mT @ (2 / size * mode * modes)[:, 1:-1])
-            seeds[chosen, :count] = np.linalg.eigvals(shifts[:, :count])
-        return seeds
+        return self._eigenvalues(_mode_matrices(vectors, self._to_modes, size, counts), counts)
+
+    @cached_property
+    def _to_modes(self) -> np.ndarray:
+        highest = (len(self._ring) - 1) // 2
+        return np.exp(1j * np.arange(-highest, highest + 1)[:, None] * (np.angle(self._ring) - np.pi / 2))
+
+    def _eigenvalues(self, matrices: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        if self._width <= _MAX_BY_POLYNOMIAL:
+            return _small_eigenvalues(matrices, counts)
+        values = np.linalg.eigvals(np.nan_to_num(matrices))
+        return np.where(values == 0, np.nan, values)
+
+
+@kernel
+def _mode_matrices(vectors: np.ndarray, to_modes: np.ndarray, size: float, counts: np.ndarray) -> np.ndarray:
+    """Ψᵀ (rows, rank, rank), zero past each count, where E[:-2] Ψ + E[2:] Ψ' = 2m/kr E[1:-1] in phase modes."""
+    rank = vectors.shape[1]
+    shifts, modes = np.empty((len(counts), rank, rank), np.complex128), np.empty((rank, len(to_modes)), np.complex128)
+    room, work = np.empty(4 * rank * rank, np.complex128), np.empty((2, len(to_modes)), np.complex128)
+    for row in range(len(counts)):
+        count = counts[row]
+        highest = min(len(to_modes) // 2, max(int(size) + 2, count + 1))  # further modes hold only noise
+        first, length = len(to_modes) // 2 - highest, 2 * highest - 1
+        normal = room[: 4 * count * count].reshape(2 * count, 2 * count)
+        for k in range(rank):
+            apply(to_modes, vectors[row, k], modes[k])
+            for j in range(rank):
+                shifts[row, k, j] = 0
+        for p in range(2 * count):
+            for q in range(2 * count):
+                column = modes[p % count, first + 2 * (p // count) :][:length]
+                normal[p, q] = dot(column, modes[q % count, first + 2 * (q // count) :]) + (1e-9 if p == q else 0.0)
+        invert(normal)
+        for k in range(count):
+            for m in range(length):
+                work[0, m] = scaled(modes[k, first + 1 + m], 2 * (m + 1 - highest) / size)
+            for p in range(2 * count):
+                work[1, p] = dot(modes[p % count, first + 2 * (p // count) :][:length], work[0])
+            apply(normal, work[1, : 2 * count], shifts[row, k, :count])
+    return shifts
 
 
 @kernel

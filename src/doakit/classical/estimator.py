@@ -134,7 +134,7 @@ class ClassicalEstimator(ABC):
         """The leading eigenvalues and vectors. Lowers `counts` to the sources that they bear out."""
         values, vectors = leading_eigenpairs(cov, counts, self._width)
         if self._counting:
-            count_sources(cov, snapshots, values, self.criterion == "aic", counts)
+            count_sources(cov, snapshots, values, vectors, self.criterion == "aic", counts)
         return values, vectors
 
     def _rows(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None) -> Rows:
@@ -172,7 +172,7 @@ class ClassicalEstimator(ABC):
         clean = cov if self.calibration is None else self.calibration.apply(cov)
         seen = clean if self._averaging is None else self._averaging(clean)
         found = self._locate(seen, frequency_hz, snapshots, counts)
-        self._report(self._sky, clean, frequency_hz, snapshots, found, table)
+        self._report(self._sky[:], clean, frequency_hz, snapshots, found, table)
         if faulty:
             faults.append(faulty)
             dead[table[:, 0, STATUS] != _TOO_FEW_CHANNELS] = False

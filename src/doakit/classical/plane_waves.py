@@ -96,9 +96,15 @@ def weigh_slopes(fit: Fit, signals: np.ndarray) -> None:
 
 @kernel
 def report_many(
-    sky: Sky, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, found: np.ndarray, table: np.ndarray
+    sky_fields: tuple,
+    cov: np.ndarray,
+    frequency_hz: np.ndarray,
+    snapshots: np.ndarray,
+    found: np.ndarray,
+    table: np.ndarray,
 ) -> None:
     """Fill in the table, strongest source first. Each entry starts with the row's status and its mean power."""
+    sky = Sky(*sky_fields)
     fit = new_fit(sky, found.shape[1])
     work = np.empty((3, found.shape[1], found.shape[1]), np.complex128)
     for row in range(len(cov)):

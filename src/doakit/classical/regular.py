@@ -43,23 +43,15 @@ class RegularArrayEstimator(Music):
         vectors = self._subspace(cov, snapshots, counts)[1]
         if self._on_line:
             return _on_line(self._steps(vectors, counts), self._pitch, frequency_hz, counts, self._width)
-        seeds = self._ring_points(self._ring_seeds(vectors, counts, self._search.band_centre_hz(frequency_hz[0])))
+        shadows = self._ring_seeds(vectors, counts, self._search.band_centre_hz(frequency_hz[0]))
+        seeds = ring_points(shadows, self._sky.both_angles)
         found = self._search.peaks_near(seeds, vectors, frequency_hz, counts, self._width)
-        weakest = found[np.arange(len(found)), counts - 1, VALUE]
-        astray = (counts > 0) & ~(weakest > _SOUND_FIT * cov.shape[1])
-        if astray.any():
+        astray = _is_astray(found, counts, _SOUND_FIT * cov.shape[1])
+        if np.count_nonzero(astray):
             found[astray] = self._search.peaks(vectors[astray], frequency_hz[astray], counts[astray], self._width)
         if self._counting:
             drop_sidelobes(self._seen, frequency_hz, vectors, counts, found)
         return found
-
-    def _ring_points(self, seeds: np.ndarray) -> np.ndarray:
-        """Directions (..., 3) of the sky, from their shadows x + jy on the ring's plane."""
-        length = abs(seeds) + 1e-12
-        if not self._sky.both_angles:
-            return np.stack([seeds.real / length, 0 * length, seeds.imag / length], axis=-1)
-        seeds = seeds / np.maximum(length, 1)
-        return np.stack([seeds.real, seeds.imag, np.sqrt(1 - np.minimum(length, 1) ** 2)], axis=-1)
 
     @abstractmethod
     def _steps(self, vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -68,6 +60,29 @@ class RegularArrayEstimator(Music):
     @abstractmethod
     def _ring_seeds(self, vectors: np.ndarray, counts: np.ndarray, frequency_hz: float) -> np.ndarray:
         """Candidates (rows, any) for the sources' shadows x + jy on a ring's plane, padded with NaN."""
+
+
+@kernel
+def ring_points(shadows: np.ndarray, both_angles: bool) -> np.ndarray:
+    """Directions (rows, any, 3) of a ring's sky, from their shadows x + jy (rows, any) on its plane."""
+    points = np.empty((len(shadows), shadows.shape[1], 3))
+    for row in range(len(shadows)):
+        for k in range(shadows.shape[1]):
+            x, y = shadows[row, k].real + 1e-12, shadows[row, k].imag
+            length = math.sqrt(x * x + y * y)
+            if both_angles and length < 1:
+                write(points[row, k], (x, y, math.sqrt(1 - length * length)))
+            else:
+                write(points[row, k], (x / length, y / length, 0.0) if both_angles else (x / length, 0.0, y / length))
+    return points
+
+
+@kernel
+def _is_astray(found: np.ndarray, counts: np.ndarray, least: float) -> np.ndarray:
+    astray = np.empty(len(found), np.bool_)
+    for row in range(len(found)):
+        astray[row] = counts[row] > 0 and not found[row, counts[row] - 1, VALUE] > least
+    return astray
 
 
 @kernel

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from doakit.classical.matrices import dot
-from doakit.classical.regular import RegularArrayEstimator
+from doakit.classical.regular import RegularArrayEstimator, ring_points
 from doakit.classical.roots import find_roots
 from doakit.classical.search.sky import steering
 from doakit.support.errors import InputError
@@ -34,7 +34,7 @@ class RootMusic(RegularArrayEstimator):
         seeds = []
         for radius in np.arange(1, cones + 1) / cones:
             count = 2 * math.ceil(radius * size + size ** (1 / 3)) + 3  # the further modes hold under 1 %
-            circle = self._ring_points(radius * np.exp(2j * np.pi * np.arange(count) / count))
+            circle = ring_points(radius * np.exp(2j * np.pi * np.arange(count)[None] / count), self._sky.both_angles)[0]
             responses = steering(self._search.sky, circle, frequency_hz)
             modes = np.fft.fftshift(np.fft.fft(responses, axis=0), axes=0) / count
             roots = _null_roots(vectors @ modes.conj().T, np.arange(count), counts, 1.02 * vectors.shape[2])

@@ -18,7 +18,7 @@ from doakit.classical.search.sky import sky_of, spread_of, steering
 from doakit.classical.subspace import leading_eigenpairs
 from doakit.core.angles import to_direction
 from doakit.core.array import Array
-from doakit.core.bearings import AZIMUTH, ELEVATION, ERROR90, POWER, STATUS, Bearings, Status, blank_table
+from doakit.core.bearings import AZIMUTH, ELEVATION, ERROR90, FIELDS, POWER, STATUS, Bearings, Status, blank_table
 from doakit.core.dataset import as_batch, frequency_column
 from doakit.core.spectrum import Spectrum
 from doakit.dsp.dead_channels import dead_channels, dead_warnings
@@ -41,6 +41,7 @@ class _Evidence(NamedTuple):
     vectors: np.ndarray  # (bins, rank, M), zero where not used
     used: np.ndarray  # (bins, rank)
     clarity: np.ndarray  # (bins,): from 0 for noise to 1 for a clear signal
+    is_plain: bool  # most bins pass the no-signal test on their own
 
 
 class Wideband:
@@ -71,12 +72,12 @@ class Wideband:
     def predict(self, data: Bins | Sequence[Bins]) -> Bearings:
         """One row of bearings for each `Bins`. Its frequency is the middle of the band."""
         parts = [self._checked(bins) for bins in ([data] if isinstance(data, Bins) else data)]
-        tables, dead = np.empty((len(parts), *self._blank(0.0, Status.OK).shape)), []
+        tables, dead = np.empty((len(parts), self._width, FIELDS)), np.zeros((len(parts), self.array.size), bool)
         for row, bins in enumerate(parts):
-            dead.append(self._dead(bins))
-            tables[row] = self._without(dead[-1], bins) if dead[-1].any() else self._answer(bins)
+            dead[row] = self._dead(bins)
+            tables[row] = self._without(dead[row], bins) if dead[row].any() else self._answer(bins)
         bearings = Bearings.from_table(tables)
-        return bearings.replace(warnings=dead_warnings(np.array(dead))) if np.any(dead) else bearings
+        return bearings.replace(warnings=dead_warnings(dead)) if dead.any() else bearings
 
     def spectrum(self, data: Bins) -> Spectrum:
         """1 / (1 − the mean fit of all bins), at every degree."""
@@ -119,7 +120,8 @@ class Wideband:
         if not np.isfinite(bins.cov).all():
             return table
         evidence = self._evidence(bins)
-        if len(evidence.bins) == 0 or (self.squelch and not band_holds_signal(bins.cov, bins.snapshots)):
+        signal = evidence.is_plain or not self.squelch or band_holds_signal(bins.cov, bins.snapshots)
+        if len(evidence.bins) == 0 or not signal:
             table[:, STATUS] = Status.NO_SIGNAL
             return table
         found, says = self._locate(bins, evidence)
@@ -179,18 +181,17 @@ class Wideband:
         snapshots = np.full(len(bins.cov), bins.snapshots)
         passed = screen(bins.cov, bins.frequency_hz, snapshots, True)[:, 0, STATUS] == Status.OK
         trace = np.einsum("bii->b", bins.cov).real
-        if passed.sum() < 0.5 * len(passed) and (
-            not passed.any() or band_holds_signal(bins.cov[~passed], bins.snapshots)
-        ):
+        plain = 2 * np.count_nonzero(passed) > len(passed)
+        if not plain and (not passed.any() or band_holds_signal(bins.cov[~passed], bins.snapshots)):
             passed = (trace > 0) & np.isfinite(bins.cov).all(axis=(1, 2))
         chosen = np.flatnonzero(passed)
         cov, counts = bins.cov[chosen], np.full(len(chosen), self._width)
         values, vectors = leading_eigenpairs(cov, counts, self._width)
-        count_sources(cov, snapshots[chosen], values, False, counts)
+        count_sources(cov, snapshots[chosen], values, vectors, False, counts)
         used = np.arange(self._width) < counts[:, None]
         noise = (trace[chosen] - (values * used).sum(axis=1)) / (self.array.size - counts)
         clarity = (1 - np.maximum(noise, NOISE_FLOOR * trace[chosen]) / values[:, 0]) ** 2
-        return _Evidence(chosen, bins.frequency_hz[chosen], vectors * used[..., None], used, clarity + 1e-12)
+        return _Evidence(chosen, bins.frequency_hz[chosen], vectors * used[..., None], used, clarity + 1e-12, plain)
 
     def _pattern(self, bins: Bins, evidence: _Evidence) -> Callable[[np.ndarray], np.ndarray]:
         """The search's weights for Σ say |Eᴴ a|², as a function of each bin's say."""
@@ -213,16 +214,15 @@ class Wideband:
         cov, snapshots = bins.cov[evidence.bins], np.full(len(evidence.bins), bins.snapshots)
         table = screen(cov, evidence.frequency_hz, snapshots, False).repeat(len(found), axis=1)
         report = report_one if len(found) == 1 else report_many
-        report(self._sky, cov, evidence.frequency_hz, snapshots, np.repeat(found[None], len(cov), axis=0), table)
-        seen = to_direction(table[..., AZIMUTH], table[..., ELEVATION] if self._sky.both_angles else None)
+        report(self._sky[:], cov, evidence.frequency_hz, snapshots, np.repeat(found[None], len(cov), axis=0), table)
         entries = blank_table(np.array([bins.frequency_hz.mean()]), Status.OK, len(found))[0]
         for u, say, entry in zip(found[:, :VALUE], says.T, entries, strict=True):
-            column = table[np.arange(len(cov)), (seen @ (u @ self._sky.frame)).argmax(axis=1)]
+            column = table[:, 0] if len(found) == 1 else self._entries_at(u, table)
             around = u + _NUDGES
             fits = self._fits(evidence, around / np.linalg.norm(around, axis=1, keepdims=True))
             pull = say * np.maximum(fits[:, 0] - fits[:, 1:].mean(axis=1), 0) + 1e-30
             pull /= pull.sum()
-            entry[[AZIMUTH, ELEVATION]] = column[0, [AZIMUTH, ELEVATION]]
+            entry[AZIMUTH], entry[ELEVATION] = column[0, AZIMUTH], column[0, ELEVATION]
             entry[POWER] = 10 * math.log10((10 ** (column[:, POWER] / 10)).sum())
             clear = column[:, STATUS] == Status.OK
             if pull @ clear > 0.05:
@@ -230,6 +230,11 @@ class Wideband:
             else:
                 entry[STATUS], entry[ERROR90] = Status.AMBIGUOUS, np.median(column[:, ERROR90])
         return entries[np.argsort(-entries[:, POWER])]
+
+    def _entries_at(self, u: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """Each bin's entry for one direction, wherever its strength has put it."""
+        seen = to_direction(table[..., AZIMUTH], table[..., ELEVATION] if self._sky.both_angles else None)
+        return table[np.arange(len(table)), (seen @ (u @ self._sky.frame)).argmax(axis=1)]
 
 
 def _is_apart(peak: np.ndarray, others: np.ndarray, distance: float) -> bool:

@@ -145,6 +145,7 @@ def _is_lopsided(cov: np.ndarray, channels: int, coherence: float) -> bool:
     pairs = channels * (channels - 1) / 2
     triples = pairs * (channels - 2) / 3
     mean = coherence / pairs
-    share = (triangles / triples - mean * mean) ** 2 / (mean * mean * mean)  # of the skewness of one source, squared
+    chance = mean * mean if channels > 3 else 0.0  # one triangle is too bounded for this shift
+    share = (triangles / triples - chance) ** 2 / (mean * mean * mean)  # of the skewness of one source, squared
     freedom = 2 * triples * (pairs + 1) * (pairs + 2) / (pairs * pairs)
     return share > 1 - math.exp(-_TWO_SIDED * _TWO_SIDED / (freedom - 1.5))

@@ -17,7 +17,7 @@ from doakit.support.lean_kernels import lean_kernel
 VALUE, RIVAL, RIVAL_VALUE, FOUND = 3, 4, 7, 8
 
 # How far the elements' phases scatter (RMS, radians) from one grid point to the next: (azimuth alone, both angles).
-_COARSE, _FINE = (0.3, 0.5), (0.03, 0.1)
+_COARSE, _FINE = (0.3, 0.5), (0.04, 0.1)
 _WIDEST_PHASE = 2.0  # an array with less scatter than this over a radian is searched as if it had that much
 _MAX_CLIMBS = 64
 _ALIAS = 0.99  # directions whose responses are more alike than this are one source
@@ -38,7 +38,7 @@ class Search:
         self._band_width = 0.01 if fine else 0.1
         self._slack = 0.05 if fine else 0.2  # of a pattern's range: more than a peak can lose between grid points
         self._grids: dict[float, Grid] = {}
-        self._last: tuple[float, Grid] | None = None
+        self._last: tuple[float, float, Grid] | None = None
 
     def band_of(self, frequency_hz: np.ndarray) -> np.ndarray:
         """A number that grows with the array's phases, and for a small array with their logarithm."""
@@ -46,19 +46,14 @@ class Search:
         return np.rint(np.where(size > 1, size - 1, np.log(size)) * (_WIDEST_PHASE / self._band_width))
 
     def band_centre_hz(self, frequency_hz: float) -> float:
-        position = float(self.band_of(np.array(frequency_hz))) * self._band_width / _WIDEST_PHASE
-        return (1 + position if position > 0 else math.exp(position)) * _WIDEST_PHASE / self._spread
+        return self._band(frequency_hz)[1]
 
     def beam(self, frequency_hz: float) -> float:
         """The distance over which a peak falls to about a third."""
         return 1 / max(frequency_hz * self._spread, _WIDEST_PHASE)
 
     def grid(self, frequency_hz: float) -> Grid:
-        last = self._last
-        if last is None or last[0] != frequency_hz:
-            centre_hz = self.band_centre_hz(frequency_hz)
-            last = self._last = (frequency_hz, self._grids.get(centre_hz) or self._new_grid(centre_hz))
-        return last[1]
+        return self._band(frequency_hz)[2]
 
     def peaks(self, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int) -> np.ndarray:
         """The `counts` (rows,) highest peaks of the patterns `weights` (rows, rank, elements), as `found`.
@@ -66,7 +61,7 @@ class Search:
         A pattern that is not linear uses as many rows of weights as it has sources.
         """
         grid = self.grid(frequency_hz[0])
-        return _find_peaks(self.sky, grid, frequency_hz, weights, self.linear, counts, sources, self._slack)
+        return _find_peaks(self.sky[:], grid[:], frequency_hz, weights, self.linear, counts, sources, self._slack)
 
     def peaks_near(
         self, seeds: np.ndarray, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int
@@ -81,6 +76,14 @@ class Search:
         """The patterns (rows, points) at any directions (points, 3); NaN for a row of no sources."""
         return _scan_rows(self.sky.places, bare_grid(points), frequency_hz, weights, self.linear, counts)
 
+    def _band(self, frequency_hz: float) -> tuple[float, float, Grid]:
+        last = self._last
+        if last is None or last[0] != frequency_hz:
+            position = float(self.band_of(np.array(frequency_hz))) * self._band_width / _WIDEST_PHASE
+            centre_hz = (1 + position if position > 0 else math.exp(position)) * _WIDEST_PHASE / self._spread
+            last = self._last = (frequency_hz, centre_hz, self._grids.get(centre_hz) or self._new_grid(centre_hz))
+        return last
+
     def _new_grid(self, frequency_hz: float) -> Grid:
         step, coarse = (phase * self.beam(frequency_hz) for phase in (self._phase_step, _COARSE[self.sky.both_angles]))
         while step < coarse and point_count(self.sky, step) * self.sky.places.shape[1] > 0.8 * MAX_TABLE:
@@ -93,8 +96,8 @@ class Search:
 
 @kernel
 def _find_peaks(
-    sky: Sky,
-    grid: Grid,
+    sky_fields: tuple,
+    grid_fields: tuple,
     frequency_hz: np.ndarray,
     weights: np.ndarray,
     linear: bool,
@@ -102,6 +105,7 @@ def _find_peaks(
     sources: int,
     slack: float,
 ) -> np.ndarray:
+    sky, grid = Sky(*sky_fields), Grid(*grid_fields)  # plain tuples enter a kernel a microsecond sooner
     found = np.empty((len(counts), sources, FOUND))
     work, summits = np.empty((5, len(grid.neighbours)), np.float32), np.empty(len(grid.neighbours), np.int32)
     values, points = work[0], grid.points
