@@ -22,7 +22,7 @@ _COMMANDS: tuple[str, ...] = (
     "calibrate",
     "convert",
     "info",
-    # "study",
+    "study",
     "live",
     "receiver",
 )

@@ -1,5 +1,3 @@
-"""doakit estimate"""
-
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,6 +21,9 @@ def estimate(
     ] = None,
     choice: "Choice",
     reading: "Reading",
+    wideband: Annotated[
+        bool, typer.Option("--wideband", help="Steer each bin at its own wavelength; the default for sound.")
+    ] = False,
     workers: WorkerCount = 1,
     scheduler: Scheduler = None,
 ) -> None:
@@ -31,7 +32,7 @@ def estimate(
     from doakit.pipeline.estimate import estimate_inputs
     from doakit.support.workers import Workers
 
-    parts = estimate_inputs(inputs, choice, reading, Workers(workers, scheduler))
+    parts = estimate_inputs(inputs, choice, reading.as_wideband(wideband), Workers(workers, scheduler), output)
     if output is None:
         write_csv(parts, sys.stdout)
     else:

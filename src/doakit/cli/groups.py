@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from doakit.cli.options import ArrayOption, CalibrationOption, Elevation, Frequency, NoSquelch, Sources, hertz
+from doakit.cli.options import (
+    ArrayOption,
+    CalibrationOption,
+    Elevation,
+    Frequency,
+    NoSquelch,
+    Sources,
+    hertz,
+    source_count,
+)
 
 if TYPE_CHECKING:
     from doakit.pipeline.choice import Choice
@@ -58,11 +67,16 @@ def choice_options(
     calibration: CalibrationOption = None,
     pool: Annotated[bool, typer.Option("--pool", help="One bearing per placement, from all its rows.")] = False,
     track: Annotated[bool, typer.Option("--track", help="Follow moving sources from row to row.")] = False,
+    criterion: Annotated[str, typer.Option(metavar="mdl|aic", help="How sources are counted.")] = "mdl",
+    forward_backward: Annotated[
+        bool, typer.Option("--forward-backward", help="Average over a symmetric array, for coherent sources.")
+    ] = False,
+    smoothing: Annotated[int, typer.Option(metavar="N", help="Average N shifted subarrays of a line or grid.")] = 1,
 ) -> "Choice":
     from doakit.pipeline.choice import Choice
 
-    count = int(sources) if sources.isdecimal() else sources.lower()
-    return Choice(model, method, count, elevation, not no_squelch, calibration, pool, track)
+    finer = (criterion.lower(), forward_backward, smoothing)
+    return Choice(model, method, source_count(sources), elevation, not no_squelch, calibration, pool, track, *finer)
 
 
 def _hertz(help_text: str) -> Any:

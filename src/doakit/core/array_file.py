@@ -1,14 +1,18 @@
-"""Arrays as people describe them: a TOML file, or a preset such as `kraken:0.2`."""
+"""Arrays as people describe them: a TOML file, a table of positions, or a preset such as `kraken:0.2`."""
 
+from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
 import pydantic
 
-from doakit.core.array import Array
+from doakit.core.array import MAX_ELEMENTS, Array
+from doakit.core.switching import SwitchedArray, Switching
 from doakit.core.units import LIGHT_M_S, parse_hz
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError, about
+from doakit.support.table_file import parse_number, read_table
 from doakit.support.toml_file import Section, read_toml, validated
 
 Hertz = Annotated[float, pydantic.BeforeValidator(parse_hz)]
@@ -21,6 +25,16 @@ _KEYS_OF_SHAPE = {
     "kraken": ("radius_m",),
 }
 _KRAKEN_ELEMENTS = 5
+_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+
+
+class SwitchingSpec(Section):
+    """The `[switching]` table of a Bluetooth array; see `Switching`."""
+
+    pattern: Annotated[tuple[int, ...], pydantic.Field(min_length=2, max_length=256)]
+    repeat_reference: bool = True
+    tone_hz: Hertz = 250e3
+    conjugate: bool | None = None
 
 
 class ArraySpec(Section):
@@ -38,6 +52,7 @@ class ArraySpec(Section):
     spacing_m: float = 0
     clockwise: bool = False
     speed_m_s: float = LIGHT_M_S
+    switching: SwitchingSpec | None = None
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> "ArraySpec":
@@ -51,6 +66,10 @@ class ArraySpec(Section):
         return self
 
     def build(self) -> Array:
+        array = self._geometry()
+        return array if self.switching is None else SwitchedArray(array, Switching(**dict(self.switching)))
+
+    def _geometry(self) -> Array:
         speed = self.speed_m_s
         match self.shape:
             case "circular":
@@ -65,7 +84,12 @@ class ArraySpec(Section):
 
 
 def load_array(description: AnyPath) -> Array:
-    """The array in a TOML file, or a preset: `kraken:R`, `circular:M:R`, `linear:M:D`, `rectangular:ROWS:COLUMNS:D`."""
+    """The array in a TOML file, in a CSV table with `x_m`, `y_m` and `z_m`, or of a preset.
+
+    The presets are `kraken:R`, `circular:M:R`, `linear:M:D` and `rectangular:ROWS:COLUMNS:D`, in metres.
+    """
+    if Path(description).suffix.lower() in (".csv", ".tsv"):
+        return _from_table(description)
     shape, *sizes = str(description).lower().split(":")
     if Path(description).exists() or shape not in _KEYS_OF_SHAPE:
         return read_toml(description, ArraySpec).build()
@@ -73,4 +97,21 @@ def load_array(description: AnyPath) -> Array:
     with about(description):
         if len(sizes) != len(keys):
             raise InputError(f"write this preset as {':'.join([shape, *map(str.upper, keys)])}")
-        return validated({"shape": shape, **dict(zip(keys, sizes, strict=True))}, ArraySpec).build()
+        return validated({"shape": shape, **dict(zip(keys, map(parse_number, sizes), strict=True))}, ArraySpec).build()
+
+
+def _from_table(path: AnyPath) -> Array:
+    def unit_of(names: Collection[str]) -> str | None:
+        return next((unit for unit in _METRES if f"x_{unit}" in names and f"y_{unit}" in names), None)
+
+    positions_m = []
+    with about(path):
+        for line, cells in islice(
+            read_table(path, lambda names: bool(unit_of(names)), "`x_m` and `y_m`"), MAX_ELEMENTS + 1
+        ):
+            unit = unit_of(cells) or "m"
+            with about(f"line {line}"):
+                if any(name.partition("_")[0] == "z" and name != f"z_{unit}" for name in cells):
+                    raise InputError(f"z is not in the unit of x and y; name its column z_{unit}")
+                positions_m.append([_METRES[unit] * parse_number(cells.get(f"{axis}_{unit}", "0")) for axis in "xyz"])
+        return Array(positions_m)

@@ -1,10 +1,12 @@
 """From windows to rows: one per window or, where a window is mostly noise, one per transmitter that bursts in it."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from doakit.core.bearings import STATUS, Status
+from doakit.core.rows import Rows, map_rows
 from doakit.dsp.squelch import screen
 from doakit.dsp.windows import Sums
 
@@ -22,7 +24,8 @@ class WindowRows(NamedTuple):
 
 
 def holds_signal(cov: np.ndarray, snapshots: np.ndarray) -> np.ndarray:
-    table = screen(np.ascontiguousarray(cov, complex), np.ones(len(cov)), np.ascontiguousarray(snapshots, float), True)
+    rows = Rows(cov, np.ones(len(cov)), np.ascontiguousarray(snapshots, float))
+    table = map_rows(partial(screen, squelch=True), rows)
     return table[:, 0, STATUS] == Status.OK
 
 

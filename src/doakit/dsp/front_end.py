@@ -44,7 +44,7 @@ class FrontEnd:
 
     def push(self, block: Block | Packets) -> list[Dataset]:
         """The rows that this block completes, in order of time, and of the tunes within one time."""
-        require_channels(block, self.array)
+        require_usable(block, self.array)
         if isinstance(block, Packets):
             return [self._packet_rows(block)]
         one_window = block.is_frame and self.tuning.window is None
@@ -87,17 +87,19 @@ class FrontEnd:
         return Dataset(cov, self.array, packets.frequency_hz, **columns, extras={"warnings": packets.warnings})
 
 
-def require_channels(block: Block | Packets, array: Array) -> None:
-    """Refuse samples that cannot come from this array."""
+def require_usable(block: Block | Packets, array: Array | None) -> None:
+    """Refuse samples that cannot come from this array, or from any."""
     channels = block.samples.shape[-2]
-    if block.samples.dtype.kind != "c" and array.speed_m_s == LIGHT_M_S:
+    if block.samples.dtype.kind != "c" and (array is None or array.speed_m_s == LIGHT_M_S):
         raise InputError(
             "holds real samples, and radio bearings need complex ones (I and Q); "
-            "for microphones, set speed_m_s = 343 in the array file"
+            "for microphones, give --array with speed_m_s = 343"
         )
-    if channels != array.size:
+    if channels == 1:
+        raise InputError("has one channel, and a bearing needs two or more; name a recording of the whole array")
+    if array is not None and channels != array.size:
         raise InputError(
-            f"has {channels} channel{'s' * (channels != 1)}, but the array has {array.size} elements; "
+            f"has {channels} channels, but the array has {array.size} elements; "
             "check --array, and that every channel was recorded"
         )
 

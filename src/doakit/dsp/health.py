@@ -1,10 +1,13 @@
 """Faults that show in the samples themselves. Each check reads a few thousand, so it costs the same on any block."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from doakit.core.array import Array
+
+TOO_LARGE = "the array is too large for this frequency"
 
 _RUNS, _RUN = 128, 32
 _LAG_SAMPLES = 2**13
@@ -105,6 +108,7 @@ def noise_independence(samples: np.ndarray) -> float:
     return float(1 / (1 + excess)) if excess > 6 * np.sqrt(_COLOUR_LAGS) / length else 1.0
 
 
+@functools.lru_cache(maxsize=8)
 def highest_frequency_hz(array: Array) -> float:
     """Above it even the closest two elements are over half a wavelength apart, and false lobes grow."""
     distances = np.linalg.norm(array.positions_m[:, None] - array.positions_m, axis=-1)

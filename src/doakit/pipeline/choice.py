@@ -18,11 +18,20 @@ class Choice:
     calibration: Path | None = None
     pool: bool = False
     track: bool = False
+    criterion: str = "mdl"
+    forward_backward: bool = False
+    smoothing: int = 1
 
     def __post_init__(self) -> None:
         if self.model is not None and self.method is not None:
             raise InputError("--model and --method exclude each other; give one of them")
         if self.model is not None and self.sources != 1:
             raise InputError("a learned model finds one source per row; for --sources, use --method music or ml")
+        if self.model is not None and self.calibration is not None:
+            raise InputError(
+                "a model holds its own calibration; instead of --calibration, use `doakit adapt --labelled`"
+            )
+        if self.model is not None and (self.forward_backward or self.smoothing != 1):
+            raise InputError("--forward-backward and --smoothing are for classical methods, not for --model")
         if self.pool and self.track:
             raise InputError("--pool is for a source that stands still, and --track for one that moves; give one")

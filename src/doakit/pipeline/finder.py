@@ -1,11 +1,15 @@
 """From rows to bearings, with the estimator that a Choice names."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from doakit.core.array import Array
 from doakit.core.bearings import Bearings
 from doakit.core.dataset import Dataset
 from doakit.core.estimator import Estimator
+from doakit.dsp.block import join_warnings
+from doakit.dsp.health import TOO_LARGE, highest_frequency_hz
 from doakit.pipeline.choice import Choice
 
 if TYPE_CHECKING:
@@ -13,26 +17,51 @@ if TYPE_CHECKING:
 
 
 class Finder:
+    """`model` takes the place of the one that the choice names, if any."""
+
     def __init__(self, choice: Choice, model: "LearnedModel | None" = None) -> None:
         self.choice, self.model = choice, model
+        self.calibration = None
+        self._classical: tuple[Array, Estimator] | None = None
         if model is None and choice.model is not None:
             from doakit.learned.methods import load
 
             self.model = load(choice.model, squelch=choice.squelch)
+        if self.model is None:
+            from doakit.classical.methods import classical_method
+
+            self._method = classical_method(choice.method or "music")
+        if choice.calibration is not None:
+            from doakit.classical.calibration import Calibration
+
+            self.calibration = Calibration.load(choice.calibration)
 
     @property
     def array(self) -> Array | None:
-        return self.model.card.array if self.model else None
+        """The array that the model or the calibration was made for."""
+        return self.model.card.array if self.model else self.calibration.array if self.calibration else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What every classical estimator takes."""
+        return {name: getattr(self.choice, name) for name in ("sources", "elevation_deg", "squelch")}
 
     def estimator(self, data: Dataset) -> Estimator:
         if self.model:
             return self.model
-        from doakit.classical.methods import classical_method
-
-        c = self.choice
-        return classical_method(c.method or "music")(
-            data.array, sources=c.sources, elevation_deg=c.elevation_deg, squelch=c.squelch
-        )
+        if self._classical is None or self._classical[0] != data.array:
+            finer = {name: getattr(self.choice, name) for name in ("criterion", "forward_backward", "smoothing")}
+            estimator = self._method(data.array, calibration=self.calibration, **self.settings, **finer)
+            self._classical = (data.array, estimator)
+        return self._classical[1]
 
     def bearings(self, data: Dataset) -> Bearings:
-        return self.estimator(data).predict(data)
+        """With the rows' own warnings beside the estimator's."""
+        found = self.estimator(data).predict(data)
+        too_large = data.frequency_hz > highest_frequency_hz(data.array)
+        columns = [np.where(too_large, TOO_LARGE, "")] if too_large.any() else []
+        if (own := data.extras.get("warnings")) is not None and own.shape == (len(data),) and own.dtype.kind == "U":
+            columns.append(own)
+        for column in columns:
+            found = found.replace(warnings=join_warnings(column.repeat(found.sources), found.warnings))
+        return found

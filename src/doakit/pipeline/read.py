@@ -1,24 +1,109 @@
 """Any supported input as a Dataset."""
 
+import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from doakit.core.dataset import Dataset
 from doakit.core.dataset_file import load_shards
+from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sheet
 from doakit.pipeline.reading import Reading
 from doakit.support.atomic import AnyPath
-from doakit.support.errors import about
+from doakit.support.errors import InputError, about
+
+if TYPE_CHECKING:
+    from doakit.pipeline.opening import Opened
+
+__all__ = ["grouped", "is_dataset", "read", "read_all", "read_input", "read_parts", "rows_of"]
 
 
-def read(path: AnyPath, **options: Any) -> Dataset:
-    """A dataset, or a folder of them."""
-    return read_all([path], Reading.of(**options))
+def read(path: AnyPath | Sequence[AnyPath], **options: Any) -> Dataset:
+    """The rows of a dataset, a recording, a labels sheet, or a list of them (or of a recording's channels).
+
+    What a file does not say comes from `array` (an Array, a file or a preset), `frequency_hz`, `sample_rate_hz`,
+    `sample_type`, `channels`, `variable`, `channel_axis` and `conjugate`. Rows are cut by `tune_hz` (one or several),
+    `bandwidth_hz`, `window`, `start`, `stop` and `keep_dc`. These are the command line's options, and take the same
+    text, such as "433.92MHz" or "5ms". A recording's rows have their faults in `extras["warnings"]`.
+    """
+    return read_all([path] if isinstance(path, str | os.PathLike) else path, Reading.of(**options))
 
 
 def read_all(paths: Sequence[AnyPath], reading: Reading) -> Dataset:
-    with about(paths[0]):
-        return Dataset.concat([Dataset.concat(list(read_parts(p, reading)), shared_groups=True) for p in paths])
+    """Placements of different inputs stay apart."""
+    if not paths:
+        raise InputError("there is no file to read; name one")
+    inputs = inputs_of(paths, reading.facts)
+    parts = [read_input(given, reading) for given in inputs]
+    for given, part in zip(inputs[1:], parts[1:], strict=True):
+        with about(given.name):
+            parts[0].array.require_same(part.array, part.frequency_hz.max(), inputs[0].name)
+    return Dataset.concat(parts)
 
 
-def read_parts(path: AnyPath, reading: Reading) -> Iterator[Dataset]:
-    yield from load_shards(path, reading.facts.array, reading.facts.frequency_hz)
+def read_input(given: Input, reading: Reading) -> Dataset:
+    if is_sheet(given.paths[0]):
+        from doakit.pipeline.build_dataset import build_dataset
+
+        return build_dataset(given.paths[0], reading)
+    with about(given.name):
+        parts = list(read_parts(given, reading))
+        data = Dataset.concat(parts, shared_groups=True)
+    return data if is_dataset(given.paths[0], reading.facts.variable) else grouped(data)
+
+
+def grouped(data: Dataset) -> Dataset:
+    """A recording is one placement or, if it has labels, one for each direction."""
+    known = np.nan_to_num(data.directions.round(6)) if data.azimuth_deg is not None else np.zeros((len(data), 1))
+    return data.replace(group=np.unique(known, axis=0, return_inverse=True)[1].ravel())
+
+
+def read_parts(given: Input | AnyPath, reading: Reading) -> Iterator[Dataset]:
+    """The same rows a few at a time, so that memory stays flat."""
+    path = given.paths[0] if isinstance(given, Input) else given
+    if is_sheet(Path(path)):
+        yield read_input(Input.of(Path(path)), reading)
+        return
+    if not is_dataset(path, reading.facts.variable):
+        from doakit.pipeline.opening import open_input
+
+        yield from rows_of(open_input(given, reading), reading)
+        return
+    if reading.cuts:
+        raise InputError(
+            f"{path}: is a dataset, whose rows are already made; --tune, --bandwidth, --window, --start and --stop "
+            "are for recordings"
+        )
+    for shard in load_shards(path, reading.facts.array, reading.facts.frequency_hz):
+        yield shard.replace(cov=shard.cov.conj()) if reading.facts.conjugate else shard
+
+
+def rows_of(opened: "Opened", reading: Reading) -> Iterator[Dataset]:
+    from doakit.dsp.front_end import FrontEnd, require_usable
+
+    front_end, blocks, parts = None, 0, 0
+    with about(opened.name):
+        for block in opened.blocks(reading.start, reading.stop):
+            if front_end is None:
+                require_usable(block, opened.known_array)
+                front_end = FrontEnd(opened.array, reading.tuning)
+            rows = front_end.push(block)
+            blocks, parts = blocks + 1, parts + len(rows)
+            yield from rows
+        rest = front_end.flush() if front_end else []
+        if not parts and not rest:
+            raise InputError(too_short(reading) if blocks else nothing_usable(reading))
+        yield from rest
+
+
+def too_short(reading: Reading) -> str:
+    is_tuned = reading.tuning.tunes_hz or reading.tuning.bandwidth_hz
+    return f"is too short for one row; {'widen --bandwidth, or ' if is_tuned else ''}use a longer recording"
+
+
+def nothing_usable(reading: Reading) -> str:
+    if reading.start or reading.stop:
+        return "has no usable samples between --start and --stop, which count from the recording's start"
+    return "has no usable samples; `doakit info` says what it holds"

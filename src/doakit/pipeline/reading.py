@@ -64,6 +64,9 @@ class Reading:
         """Whether it asks for anything that needs samples, not covariances."""
         return self.start is not None or self.stop is not None or self.tuning != Tuning()
 
+    def as_wideband(self, wideband: bool) -> Self:
+        return replace(self, tuning=replace(self.tuning, wideband=wideband))
+
     def or_array(self, array: Array | None) -> Self:
         """With `array` standing in if none was given."""
         return self if self.facts.array else replace(self, facts=replace(self.facts, array=array))

@@ -28,13 +28,16 @@ def expand(path: Path) -> list[Path]:
 
 
 def channel_sets(paths: Sequence[Path]) -> list[list[Path]]:
-    """Gathers files whose names differ only in a channel's number (rx1, ch_2, ant3), in the order of that number."""
+    """Gathers files whose names differ only in a channel's number (rx1, ch_2, ant3).
+
+    They keep the order they were given in, unless that is a shell's, with rx10 before rx2.
+    """
     sets: dict[object, list[Path]] = {}
     for position, path in enumerate(paths):
         match = _CHANNEL_NUMBER.search(path.name)
         key = (path.parent, path.name[: match.start(1)], path.name[match.end(1) :]) if match else position
         sets.setdefault(key, []).append(path)
-    return [in_natural_order(members) for members in sets.values()]
+    return [in_natural_order(members) if members == sorted(members) else members for members in sets.values()]
 
 
 def channel_sibling(path: Path) -> Path | None:

@@ -23,7 +23,7 @@ def open_kraken(paths: Sequence[Path]) -> StreamRecording:
     segments: list[Segment] = []
     left_out: Counter[str] = Counter()
     start_unix_s, previous, samples = None, None, 0
-    for path, offset, header in (frame for path in paths for frame in _frames(path, left_out)):
+    for path, offset, header in (frame for file in paths for frame in _frames(file, left_out)):
         duration_s = header.length / (header.sample_rate_hz or np.inf)
         if start_unix_s is None:
             start_unix_s = header.end_unix_s - duration_s

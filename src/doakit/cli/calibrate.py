@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from doakit.cli.groups import reading_options, with_groups
+from doakit.cli.options import Elevation, Output
+from doakit.support.progress import note
+
+if TYPE_CHECKING:
+    from doakit.pipeline.reading import Reading
+
+
+@with_groups(reading=reading_options)
+def calibrate(
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help="A labelled dataset, a labels sheet or a recording.")
+    ],
+    output: Output,
+    *,
+    splitter: Annotated[bool, typer.Option("--splitter", help="One signal fed all channels alike.")] = False,
+    azimuth: Annotated[float | None, typer.Option(metavar="DEG", help="Of the one transmitter in the data.")] = None,
+    elevation: Elevation = None,
+    reading: "Reading",
+) -> None:
+    """Measure an array's gains and phases, and check its wiring."""
+    from doakit.pipeline.calibrate import calibrate
+    from doakit.pipeline.inspection import as_text
+
+    calibration, facts = calibrate(
+        data, reading, splitter=splitter, azimuth_deg=azimuth, elevation_deg=elevation, output=output
+    )
+    calibration.save(output)
+    print(as_text(facts))
+    note(f"Wrote {output}; use it with --calibration.")

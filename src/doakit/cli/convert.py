@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from doakit.cli.groups import file_options, with_groups
+from doakit.cli.options import Output
+from doakit.support.progress import note
+
+if TYPE_CHECKING:
+    from doakit.pipeline.reading import Reading
+
+
+@with_groups(reading=file_options)
+def convert(
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Recordings, or the files of one.")],
+    output: Output,
+    reading: "Reading",
+) -> None:
+    """Write recordings as SigMF: an archive (OUT.sigmf) or a pair of files (OUT.sigmf-meta)."""
+    from doakit.pipeline.convert import convert
+
+    convert(inputs, output, reading)
+    note(f"Wrote {output}.")

@@ -1,0 +1,91 @@
+"""A calibration from a splitter recording or from known transmitters."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from doakit.classical.calibration import Calibration
+from doakit.core.dataset import Dataset
+from doakit.dsp.bursts import holds_signal
+from doakit.dsp.dead_channels import dead_channels
+from doakit.pipeline.build_dataset import build_dataset
+from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sheet, refuse_overwriting
+from doakit.pipeline.inspection import Facts, calibration_facts, fault_counts
+from doakit.pipeline.miswiring import find_miswiring
+from doakit.pipeline.opening import open_input
+from doakit.pipeline.read import grouped, read_input, rows_of
+from doakit.pipeline.reading import Reading
+from doakit.recordings.recording import StreamRecording
+from doakit.support.errors import InputError, about
+
+
+def calibrate(
+    paths: Sequence[Path],
+    reading: Reading,
+    *,
+    splitter: bool = False,
+    azimuth_deg: float | None = None,
+    elevation_deg: float | None = None,
+    output: Path | None = None,
+) -> tuple[Calibration, Facts]:
+    """The calibration, and what to tell of it. A miswired array is refused, with the way to mend its description."""
+    if splitter and azimuth_deg is not None:
+        raise InputError("--splitter and --azimuth exclude each other; a splitter's signal has no direction")
+    if elevation_deg is not None and azimuth_deg is None:
+        raise InputError("--elevation is that of the transmitter at --azimuth; give both")
+    inputs = inputs_of(paths, reading.facts)
+    refuse_overwriting(output, inputs)
+    parts = [_read(given, reading, splitter, output) for given in inputs]
+    with about(inputs[0].name):
+        data = Dataset.concat(parts)
+        if azimuth_deg is not None:
+            data = data.replace(azimuth_deg=azimuth_deg, elevation_deg=elevation_deg, group=0)
+        if not splitter and not data.is_labelled.any():
+            raise InputError(
+                "has no known bearings; give --azimuth for one transmitter, a labels sheet for several, "
+                "or --splitter if one signal fed all channels"
+            )
+        data = data[holds_signal(data.cov, data.snapshots) & (data.is_labelled | splitter)]
+        if not len(data):
+            raise InputError("holds only noise; check --tune, or give --keep-dc for a carrier exactly at the centre")
+        if not splitter and data.directions.ndim == 2 and (faults := find_miswiring(data)):
+            others = "".join(f"\nThese bearings fit as well if {fault}" for fault in faults[1:])
+            raise InputError(f"no calibration was written, because {faults[0]}{others}")
+        calibration, facts = (Calibration.from_splitter(data), Facts()) if splitter else _from_bearings(data)
+    dead = dead_channels(data.cov, data.snapshots).mean(axis=0) > 0.5
+    advice = [("Warning", "record again once every channel works; a dead one cannot be calibrated")] * int(dead.any())
+    return calibration, calibration_facts(calibration) + facts + [
+        ("Warning", one) for one in fault_counts(data)
+    ] + advice
+
+
+def _from_bearings(data: Dataset) -> tuple[Calibration, Facts]:
+    if data.placement_count < 3:
+        caveat = "too few bearings to tell phase errors from miswired channels; three or more can"
+        return Calibration.fit(data), [("Placements", f"{data.placement_count}: {caveat}")]
+    from doakit.learned.adaptation.music import calibrate_music
+
+    calibration, report = calibrate_music(data)
+    facts = [("Placements", str(data.placement_count))]
+    if np.isfinite(report.after_deg):
+        facts += [
+            ("MUSIC's error", f"{report.before_deg:.2f}° before, {report.after_deg:.2f}° after, on held-out placements")
+        ]
+    return calibration, facts
+
+
+def _read(given: Input, reading: Reading, splitter: bool, output: Path | None) -> Dataset:
+    """A SigMF recording's calibration captures are used if they are of the kind that is asked for."""
+    if is_sheet(given.paths[0]):
+        return build_dataset(given.paths[0], reading, output=output)
+    if is_dataset(given.paths[0], reading.facts.variable):
+        return read_input(given, reading)
+    opened = open_input(given, reading)
+    if isinstance(recording := opened.recording, StreamRecording):
+        marked = [segment for segment in recording.calibration_segments if bool(segment.labels) != splitter]
+        if marked:
+            labelled = [segment for segment in recording.segments if segment.labels and not splitter]
+            opened = dataclasses.replace(opened, recording=StreamRecording(recording.description, marked + labelled))
+    return grouped(Dataset.concat(list(rows_of(opened, reading))))

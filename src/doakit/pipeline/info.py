@@ -1,0 +1,145 @@
+"""What a file is, and its health."""
+
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from doakit.core.array import Array
+from doakit.core.switching import SwitchedArray
+from doakit.dsp import health
+from doakit.dsp.block import Block
+from doakit.pipeline import inspection
+from doakit.pipeline.inputs import Input, inputs_of, is_array, is_dataset, is_sheet
+from doakit.pipeline.inspection import Facts
+from doakit.pipeline.opening import Opened, open_input
+from doakit.pipeline.read import read_parts, rows_of
+from doakit.pipeline.reading import Reading
+from doakit.recordings.recording import counted
+from doakit.support.errors import InputError, about
+from doakit.support.npz_file import ZIP_FAULTS
+
+
+def describe(names: Sequence[Path], reading: Reading, plot: Path | None = None) -> list[Facts]:
+    """Of each recording, dataset, model, calibration, array or labels sheet. `plot` is for one array."""
+    if len(names) == 1 and is_array(names[0]):
+        return [_array_facts(names[0], reading, plot)]
+    if plot is not None:
+        raise InputError("--plot draws an array's pattern; name one array file or preset")
+    return [[("File", given.name), *_facts(given, reading)] for given in inputs_of(names, reading.facts)]
+
+
+def _facts(given: Input, reading: Reading) -> Facts:
+    path, members = given.paths[0], _zip_members(given.paths[0])
+    if path.suffix.lower() == ".doa" or "manifest.json" in members:
+        from doakit.learned.methods import load
+
+        return inspection.model_facts(load(path))
+    if "response.npy" in members and "cov.npy" not in members:
+        from doakit.classical.calibration import Calibration
+
+        return inspection.calibration_facts(Calibration.load(path))
+    if is_array(path):
+        return _array_facts(path, reading, None)
+    if is_sheet(path):
+        return _sheet_facts(path)
+    if is_dataset(path, reading.facts.variable):
+        return inspection.dataset_facts(read_parts(given, reading))
+    return _recording_facts(open_input(given, reading, quiet=True), reading)
+
+
+def _zip_members(path: Path) -> list[str]:
+    with suppress(*ZIP_FAULTS, OSError, ValueError), zipfile.ZipFile(path) as archive:
+        return archive.namelist()
+    return []
+
+
+def _array_facts(path: Path, reading: Reading, plot: Path | None) -> Facts:
+    from doakit.core.array_file import load_array
+
+    array, frequency_hz = load_array(path), reading.facts.frequency_hz
+    facts = inspection.array_facts(array, frequency_hz)
+    if isinstance(array, SwitchedArray):
+        facts += [("Switching", f"every element once or more in {len(array.switching.cycle)} slots")]
+    if frequency_hz is None:
+        if plot is not None:
+            raise InputError("--plot draws the pattern at one frequency; give --frequency")
+        return [*facts, ("More", "--frequency adds the beamwidth, false lobes and expected accuracy")]
+    return _advice(array, frequency_hz, plot) + [fact for fact in facts if fact[0] == "Switching"]
+
+
+def _advice(array: Array, frequency_hz: float, plot: Path | None) -> Facts:
+    from doakit.classical.advice import advise
+
+    advice = advise(array, frequency_hz)
+    if plot is not None:
+        advice.plot(plot)
+    return [*advice.facts(), *(("Warning", text) for text in advice.warnings)]
+
+
+def _sheet_facts(path: Path) -> Facts:
+    from doakit.pipeline.labels_sheet import read_sheet
+
+    entries = read_sheet(path)
+    placements = counted(len({entry.placement for entry in entries}), "placement")
+    facts = [("Labels sheet", f"{counted(len(entries), 'recording')}, {placements}")]
+    for entry in entries:
+        angles = zip(("azimuth", "elevation"), (entry.azimuth_deg, entry.elevation_deg), strict=True)
+        known = ", ".join(f"{name} {angle:g}°" for name, angle in angles if not np.isnan(angle))
+        facts += [(entry.files[0].name, known or "unlabelled")]
+    return facts
+
+
+def _recording_facts(opened: Opened, reading: Reading) -> Facts:
+    description, segments = opened.recording.description, opened.segments
+    facts = [("Recording", ", ".join(filter(None, [description.format, description.sample_type])))]
+    if description.start_unix_s is not None:
+        with suppress(OverflowError, ValueError, OSError):
+            facts += [("Start", f"{datetime.fromtimestamp(description.start_unix_s, UTC):%Y-%m-%d %H:%M:%S} UTC")]
+    facts += [("Channels", str(description.channels))]
+    if segments:
+        seconds = sum(segment.length / (segment.sample_rate_hz or np.nan) for segment in segments)
+        duration = "" if np.isnan(seconds) else f", {seconds:.4g} s"
+        facts += [
+            ("Length", f"{counted(sum(segment.length for segment in segments), 'sample')} per channel{duration}"),
+            ("Sample rate", inspection.frequencies_text((one.sample_rate_hz for one in segments), "--sample-rate")),
+            ("Frequency", inspection.frequencies_text((one.frequency_hz for one in segments), "--frequency")),
+        ]
+    facts += [("Note", text) for text in description.notes]
+    with about(opened.name):
+        first = next(islice(opened.blocks(reading.start, reading.stop), 1), None)
+    array = opened.known_array
+    facts += inspection.array_facts(array, first.frequency_hz if isinstance(first, Block) else None) if array else []
+    if isinstance(first, Block):
+        facts += _channel_facts(first)
+    try:
+        tally = inspection.RowTally(rows_of(opened, reading))
+    except InputError as error:
+        warnings = _sample_warnings(first) if isinstance(first, Block) else ()
+        cause = str(error).removeprefix(f"{opened.name}: ")
+        return [
+            *facts,
+            *(("Warning", text) for text in warnings),
+            ("No bearings", f"it {cause}".replace("it --", "--")),
+        ]
+    band = [] if segments else [("Frequency", str(tally.band))]
+    return [*facts, *band, *(tally.label_facts() if tally.labelled else []), *tally.health_facts()]
+
+
+def _channel_facts(block: Block) -> Facts:
+    """In the recording's first block."""
+    facts = []
+    for number, channel in enumerate(health.channel_health(block.samples)):
+        faults = ", dead" * channel.dead + ", clipped" * channel.clipped
+        facts += [(f"Channel {number}", f"{channel.power_db:6.1f} dB{faults}")]
+    return facts
+
+
+def _sample_warnings(block: Block) -> tuple[str, ...]:
+    with np.errstate(all="ignore"):
+        lags = health.lag_warnings(block.samples) if block.samples.dtype.kind == "c" else ()
+        return tuple(dict.fromkeys(block.warnings + health.block_warnings(block.samples, block.sample_type) + lags))

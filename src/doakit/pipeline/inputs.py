@@ -1,0 +1,143 @@
+"""Which of the named files belong together, and which are datasets."""
+
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from doakit.recordings.channel_files import channel_sets, expand
+from doakit.recordings.facts import Facts
+from doakit.recordings.formats import format_of
+from doakit.support.atomic import AnyPath
+from doakit.support.errors import InputError, about
+from doakit.support.npz_file import ZIP_FAULTS
+
+
+class Input(NamedTuple):
+    """One dataset or recording: a file, a folder, or one file per channel."""
+
+    paths: tuple[Path, ...]
+    name: str
+
+    @classmethod
+    def of(cls, *paths: Path) -> "Input":
+        return cls(paths, str(paths[0]))
+
+    def absolute(self) -> "Input":
+        return self._replace(paths=tuple(path.absolute() for path in self.paths))
+
+
+def is_dataset(path: AnyPath, variable: str | None = None) -> bool:
+    """A `.npz` file is one, unless it holds a plain matrix of samples. A folder is one if it holds `.npz` files."""
+    path = Path(path)
+    if path.is_dir():
+        return any(file.suffix.lower() == ".npz" for file in path.iterdir())
+    if variable is not None or not path.is_file() or path.suffix.lower() == ".doa":
+        return False
+    with path.open("rb") as stream:
+        if path.suffix.lower() != ".npz" and stream.read(4) != b"PK\x03\x04":
+            return False
+    try:
+        with zipfile.ZipFile(path) as archive:
+            keys = {name.lower().removesuffix(".npy") for name in archive.namelist()}
+        if keys & {"cov", "azimuth_deg"}:
+            return True
+        from doakit.recordings.numpy_file import numpy_matrices
+
+        matrices = {name.lower(): matrix for name, matrix in numpy_matrices(path).items()}
+    except (*ZIP_FAULTS, OSError, ValueError):
+        return True  # whose reader says what is wrong with it
+    candidates = [matrices["iq"]] if "iq" in matrices else matrices.values()
+    return not any(len(one.shape) == 2 and (one.is_complex or max(one.shape) > 256) for one in candidates)
+
+
+def is_sheet(path: Path) -> bool:
+    return _is_table_with(path, "file|recording|path")
+
+
+def is_array(path: Path) -> bool:
+    """An array file or a preset."""
+    is_preset = ":" in str(path) and str(path).partition(":")[0].isalpha() and not path.exists() and not path.drive
+    return (
+        is_preset or path.suffix.lower() == ".toml" or (_is_table_with(path, r"\bx\W*_?[cm]?m") and not is_sheet(path))
+    )
+
+
+def _is_table_with(path: Path, heading: str) -> bool:
+    """Bluetooth logs, labels sheets and array files can all be CSV. Only the first has a channel and samples."""
+    if path.suffix.lower() not in (".csv", ".tsv") or not path.is_file():
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        head = stream.read(4096).lower()
+    return bool(re.search(heading, head)) and not re.search(r"\b(samples|q_?[01]?)\b\W*[,;\t\n]", head)
+
+
+def refuse_overwriting(output: Path | None, inputs: Sequence[Input], others: Sequence[Path] = ()) -> None:
+    """Refuse an output that is a file of an input: itself, a shard, a frame, or the other half of a SigMF pair."""
+    if output is None or not output.is_file():
+        return
+    files = list(others)
+    for path in (path for given in inputs for path in given.paths):
+        if path.is_dir() or path.suffix.lower().startswith(".sigmf"):
+            beside = (path if path.is_dir() else path.parent).iterdir()
+            kinds = (".npz", ".iqf", ".sigmf-") if path.is_dir() else (".sigmf-",)
+            files += [
+                file
+                for file in beside
+                if file.suffix.lower().startswith(kinds)
+                and (path.is_dir() or path.suffix.lower() == ".sigmf-collection" or file.stem == path.stem)
+            ]
+        files.append(path)
+    if any(file.exists() and output.samefile(file) for file in files):
+        raise InputError(f"{output}: is also an input, and would be overwritten; name another output")
+
+
+def inputs_of(names: Sequence[AnyPath], facts: Facts) -> list[Input]:
+    """In the order given, with patterns expanded and the files of one recording's channels gathered."""
+    paths = []
+    for name in names:
+        with about(name):
+            paths += expand(Path(name))
+    if len(paths) == 1:
+        return [Input.of(paths[0])]
+    inputs = []
+    for members in channel_sets(paths):
+        are_channels = len(members) > 1 and _holds_one_channel(members[0], len(members), facts)
+        inputs += [Input.of(*members)] if are_channels else map(Input.of, members)
+    return _gather_unnumbered(inputs, facts) if len(inputs) == len(paths) else inputs
+
+
+def _gather_unnumbered(inputs: list[Input], facts: Facts) -> list[Input]:
+    """Files whose names do not mark them as channels could as well be whole recordings, so the user must say."""
+    paths = [given.paths[0] for given in inputs]
+    size = facts.array.size if facts.array else len(paths)
+    if len(paths) % size or not all(_holds_one_channel(path, size, facts) for path in paths):
+        return inputs
+    if facts.channels is None and _format(paths[0]) == "raw":
+        raise InputError(
+            f"{paths[0]}: do these {len(paths)} files hold one channel each, or all channels interleaved? "
+            f"Give --channels 1, or --channels {size if facts.array else 'and their number'}"
+        )
+    return [Input.of(*paths[first : first + size]) for first in range(0, len(paths), size)]
+
+
+def _holds_one_channel(path: Path, files: int, facts: Facts) -> bool:
+    with about(path):
+        match _format(path):
+            case "raw":
+                return facts.channels in (None, 1)
+            case "wav":
+                from doakit.recordings.wav import open_wav
+
+                tracks = open_wav([path], Facts()).description.channels
+                return tracks == 1 or (tracks == 2 and facts.array is not None and facts.array.size == files > 2)
+            case "sigmf" if path.suffix.lower() in (".sigmf-meta", ".sigmf-data"):
+                from doakit.recordings.sigmf_files import find_streams
+
+                return find_streams([path])[0][0].meta.common.channels == 1
+    return False
+
+
+def _format(path: Path) -> str:
+    return "whole" if path.is_dir() or path.suffix.lower() in (".npz", ".doa", ".toml") else format_of(path)

@@ -1,0 +1,179 @@
+"""The sheet that says from where each recording's signal came."""
+
+import math
+import re
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from doakit.core.angles import from_compass, to_angles, wrap_azimuth
+from doakit.core.units import parse_hz
+from doakit.dsp.block import Span
+from doakit.support.errors import InputError, about
+from doakit.support.progress import note
+from doakit.support.table_file import parse_number, read_table
+
+MAX_ROWS = 100_000
+
+_SPELLINGS = {
+    "file": "file|files|file_?name|path|file_?path|recording",
+    "azimuth_deg": "(azimuth|az|angle)(_deg)?",
+    "elevation_deg": "(elevation|el)(_deg)?",
+    "bearing_deg": "(bearing|compass|compass_bearing|true_bearing)(_deg)?",
+    "heading_deg": "(array_)?heading(_deg)?",
+    **{f"{axis}_m": f"(tx_|transmitter_|source_)?{axis}(_m)?" for axis in "xyz"},
+    **{f"array_{axis}_m": f"(array|rx)_{axis}(_m)?" for axis in "xyz"},
+    "group": "group|placement",
+    "start": "start(_s)?",
+    "stop": "(stop|end)(_s)?",
+    "frequency": "(frequency|freq)(_[kmg]?hz)?",
+    "tune": "tune(_[kmg]?hz)?",
+}
+_NEAR_MISS = re.compile(
+    r"(azimuth|elevation|angle|bearing|heading|start|stop|[xyz])_(rad|radians|c?m|mm|ft|ms|samples)"
+)
+_DEGREES = "°|º|\ufffd|deg|degrees?"
+_NO_VALUE = ("", "-", "–", "?", "na", "n/a", "#n/a", "nan", "none", "null")
+
+
+class Entry(NamedTuple):
+    line: int
+    files: tuple[Path, ...]
+    azimuth_deg: float  # NaN if unknown
+    elevation_deg: float
+    placement: object  # equal for the entries of one placement
+    start: Span | None
+    stop: Span | None
+    frequency_hz: float | None
+    tune_hz: float | None
+
+
+def read_sheet(path: Path) -> list[Entry]:
+    with about(path):
+        rows = list(
+            islice(read_table(path, lambda names: "file" in map(_meaning, names), "a `file` column"), MAX_ROWS + 1)
+        )
+        if not 0 < len(rows) <= MAX_ROWS:
+            raise InputError(f"lists {f'over {MAX_ROWS:,} recordings, the limit' if rows else 'no recording'}")
+        columns = _columns(rows[0].cells, path)
+        entries = []
+        for line, cells in rows:
+            with about(f"line {line}"):
+                given = {
+                    meaning: cells[name] for meaning, name in columns.items() if cells[name].lower() not in _NO_VALUE
+                }
+                entries.append(_entry(line, given, columns, path.parent))
+        _refuse_repeats(entries)
+    return entries
+
+
+def _meaning(name: str) -> str | None:
+    return next((meaning for meaning, spelling in _SPELLINGS.items() if re.fullmatch(spelling, name)), None)
+
+
+def _columns(names: Collection[str], path: Path) -> dict[str, str]:
+    """The sheet's name for each column that doakit reads."""
+    columns: dict[str, str] = {}
+    for name in names:
+        if (meaning := _meaning(name)) is None:
+            if _NEAR_MISS.fullmatch(name):
+                raise InputError(f"the column '{name}' is in a unit that is not read; give degrees, metres and seconds")
+        elif columns.setdefault(meaning, name) != name:
+            raise InputError(f"the columns '{columns[meaning]}' and '{name}' mean the same; remove one")
+    if unused := [name for name in names if name and _meaning(name) is None]:
+        note(f"{path}: These columns are not used: {', '.join(unused)}.")
+    return columns
+
+
+def _entry(line: int, cells: dict[str, str], columns: dict[str, str], folder: Path) -> Entry:
+    if "file" not in cells:
+        raise InputError("names no file; fill it in, or remove the row")
+    files = tuple(_find(folder, name.strip()) for name in cells["file"].split("|"))
+    numbers = {}
+    for meaning in (meaning for meaning in cells if meaning.endswith(("_deg", "_m"))):
+        with about(columns[meaning]):
+            numbers[meaning] = parse_number(cells[meaning], _DEGREES if meaning.endswith("_deg") else "m")
+    azimuth_deg, elevation_deg = _direction(numbers)
+    start, stop = (Span.parse(cells[name].replace(",", ".")) if name in cells else None for name in ("start", "stop"))
+    frequency_hz, tune_hz = (
+        _hertz(cells[name], columns[name]) if name in cells else None for name in ("frequency", "tune")
+    )
+    if "group" in cells:
+        placement: object = cells["group"].casefold()
+    elif math.isnan(azimuth_deg):
+        placement = (files, start, stop, tune_hz)
+    else:
+        placement = (round(azimuth_deg, 6), *sorted(item for item in numbers.items() if item[0] != "azimuth_deg"))
+    return Entry(line, files, azimuth_deg, elevation_deg, placement, start, stop, frequency_hz, tune_hz)
+
+
+def _direction(numbers: dict[str, float]) -> tuple[float, float]:
+    """From the first that is given of an azimuth, a compass bearing and a position."""
+    elevation_deg = numbers.get("elevation_deg", math.nan)
+    if abs(elevation_deg) > 90:
+        raise InputError(f"the elevation is {elevation_deg:g}°; it runs from -90 to 90, 0 being level")
+    for name in ("azimuth_deg", "bearing_deg", "heading_deg"):
+        if abs(numbers.get(name, 0)) > 720:
+            raise InputError(f"{name} is {numbers[name]:g}, which is no angle in degrees; check its decimal point")
+    if "azimuth_deg" in numbers:
+        return float(wrap_azimuth(numbers["azimuth_deg"])), elevation_deg
+    if "bearing_deg" in numbers:
+        if "heading_deg" not in numbers:
+            raise InputError(
+                "a compass bearing needs `heading_deg`, the compass direction of the array's +x; "
+                "give 0 for bearings that run clockwise from +x"
+            )
+        return float(from_compass(numbers["bearing_deg"], numbers["heading_deg"])), elevation_deg
+    if "x_m" in numbers and "y_m" in numbers:
+        offset_m = np.array([numbers.get(f"{axis}_m", 0.0) - numbers.get(f"array_{axis}_m", 0.0) for axis in "xyz"])
+        if not offset_m.any():
+            raise InputError("the transmitter is at the array's own position; check `x_m` and `y_m`")
+        azimuth, elevation = to_angles(offset_m)
+        azimuth = wrap_azimuth(azimuth - from_compass(numbers.get("heading_deg", 90.0), 90.0))  # x east, y north
+        return float(azimuth), float(elevation) if "z_m" in numbers else elevation_deg
+    if partial := numbers.keys() & {"elevation_deg", "x_m", "y_m", "z_m"}:
+        raise InputError(f"gives `{min(partial)}` but no whole direction; add the azimuth, or both `x_m` and `y_m`")
+    return math.nan, math.nan
+
+
+def _hertz(text: str, column: str) -> float:
+    """A bare number is in the column's unit."""
+    text = text.replace(",", ".")
+    return parse_hz(text + column.partition("_")[2] if text[-1].isdecimal() else text)
+
+
+def _find(folder: Path, name: str) -> Path:
+    """Relative to the sheet. As on Windows, backslashes separate folders, and letter case does not matter."""
+    path = folder / name.replace("\\", "/")
+    if (
+        path.exists()
+        or re.search(r"[*?]", path.name)
+        or path.with_suffix(".sigmf-meta").exists() * (path.suffix == ".sigmf")
+    ):
+        return path
+    found = Path(path.anchor)
+    for part in path.parts[bool(path.anchor) :]:
+        alike = (
+            [child for child in found.iterdir() if child.name.casefold() == part.casefold()]
+            if found.is_dir() and not (found / part).exists()
+            else [found / part]
+        )
+        if len(alike) != 1 or not alike[0].exists():
+            raise InputError(f"there is no file {path}; give its path from the sheet's folder")
+        found = alike[0]
+    return found
+
+
+def _refuse_repeats(entries: list[Entry]) -> None:
+    """The same samples under two labels would be wrong under one of them."""
+    seen: dict[object, Entry] = {}
+    for entry in entries:
+        first = seen.setdefault((entry.files, entry.start, entry.stop, entry.tune_hz), entry)
+        if first is not entry:
+            raise InputError(
+                f"line {entry.line}: {entry.files[0].name} is already on line {first.line}; "
+                "remove one, or tell them apart with `start` and `stop`, or `tune`"
+            )
