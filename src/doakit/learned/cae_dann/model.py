@@ -73,7 +73,12 @@ class CaeDann(LearnedModel[Weights]):
         """Each row as the encoder (`code`) or the feature extractor (`features`) sees it, (rows, width)."""
         if layer not in ("code", "features"):
             raise InputError(f"there is no layer {layer!r}; choose 'code' or 'features'")
-        return map_rows(lambda cov, *_: self.weights.runner(to_planes(cov), layer), self._rows(data, None))
+
+        def work(cov: np.ndarray, *_: np.ndarray) -> np.ndarray:
+            calibrated = cov if self.calibration is None else self.calibration.apply(cov)
+            return self.weights.runner(to_planes(calibrated), layer)
+
+        return map_rows(work, self._rows(data, None))
 
     def _fit(self, labelled: Dataset, card: Card) -> Trained[Weights]:
         if card.array.size > MAX_ELEMENTS:

@@ -33,7 +33,7 @@ def _fill_planes(cov: np.ndarray, raw: np.ndarray, planes: np.ndarray) -> None:
                 raw[0, i, j], raw[1, i, j], raw[2, i, j] = re, im, angle
                 low, high, total = min(low, re), max(high, re), total + re + im
                 imaginary, phase = max(imaginary, abs(im)), max(phase, abs(angle))
-        if not math.isfinite(total):
+        if not abs(total) < math.inf:
             continue
         for plane, (least, most, natural) in enumerate(
             ((low, high, high), (-imaginary, imaginary, high), (-phase, phase, 1.0))

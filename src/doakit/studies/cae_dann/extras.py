@@ -1,0 +1,49 @@
+"""The study's two small jobs: run times, and t-SNE."""
+
+import time
+
+import numpy as np
+
+import doakit as dk
+from doakit.studies.cae_dann.methods import CAE_DANN, CNN, DANN, MUSIC, music, network
+from doakit.studies.store import Result
+
+LAYERS = ("code", "features")
+TIMED_ROWS = 100
+
+_ROUNDS = 7
+
+
+def time_methods(data: dk.Dataset) -> dict[str, float]:
+    """CPU seconds from one covariance to its bearing: the mean over the rows, in the best of several rounds.
+
+    A network's time does not depend on its weights, so these are left untrained.
+    """
+    estimators: dict[str, dk.Estimator] = {name: network(name, 0, 0, 0).fit(data) for name in (CAE_DANN, DANN, CNN)}
+    estimators[MUSIC] = music(data)
+    best = dict.fromkeys(estimators, np.inf)
+    for _ in range(_ROUNDS):
+        for name, estimator in estimators.items():
+            start = time.thread_time()
+            for cov in data.cov:
+                estimator.predict(cov)
+            best[name] = min(best[name], (time.thread_time() - start) / len(data))
+    return best
+
+
+def map_rooms(embedded: Result) -> dict[str, np.ndarray]:
+    """For each layer, t-SNE coordinates, and the share of rows whose nearest neighbour there is of the other room."""
+    from sklearn.manifold import TSNE
+    from sklearn.neighbors import NearestNeighbors
+    from threadpoolctl import threadpool_limits
+
+    count = min(len(embedded["source code"]), len(embedded["target code"]))
+    in_target = np.arange(2 * count) >= count
+    mapped = {"in target": in_target}
+    with threadpool_limits(1):  # the map would differ with the number of threads
+        for layer in LAYERS:
+            points = np.concatenate([embedded[f"{room} {layer}"][:count] for room in ("source", "target")])
+            nearest = NearestNeighbors(n_neighbors=1).fit(points).kneighbors(return_distance=False)[:, 0]
+            mapped[f"{layer} mixing"] = np.mean(in_target[nearest] != in_target)
+            mapped[layer] = TSNE(perplexity=min(30, count), init="random", random_state=0).fit_transform(points)
+    return mapped
