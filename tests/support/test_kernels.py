@@ -9,10 +9,11 @@ def scaled(x):
     return {factor} * x
 """
 CALLER = """import sys
-from callee import OFFSET, kernel, scaled
+import callee
+from callee import OFFSET, kernel
 @kernel
 def shifted(x):
-    return scaled(x) + OFFSET
+    return callee.scaled(x) + OFFSET
 print(shifted(10), len(shifted.stats.cache_hits), "scipy.linalg" in sys.modules)
 """
 

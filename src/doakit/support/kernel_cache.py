@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import EnumMeta
-from types import CodeType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,8 @@ class KernelCache(FunctionCache):
         """All that is compiled into this kernel. Numba alone would miss a change to a kernel or constant it imports."""
         seen.add(self)
         found = {repr(self._impl.locator.get_source_stamp())}
-        for name in _names(self._py_func.__code__):
-            match self._py_func.__globals__.get(name):
+        for name, value in _globals_used(self._py_func):
+            match value:
                 case Dispatcher(_cache=KernelCache() as callee) if callee not in seen:
                     found |= callee._ingredients(seen)
                 case EnumMeta() as codes:
@@ -37,6 +37,13 @@ class KernelCache(FunctionCache):
                 case (int() | float() | complex() | np.ndarray()) as constant:
                     found.add(f"{name}={np.asarray(constant).tolist()}")
         return found
+
+
+def _globals_used(function: FunctionType) -> list[tuple[str, object]]:
+    """By plain name, or as an attribute of a module."""
+    names = set(_names(function.__code__))
+    modules = [vars(value) for name in names if isinstance(value := function.__globals__.get(name), ModuleType)]
+    return [(name, scope.get(name)) for scope in (function.__globals__, *modules) for name in names]
 
 
 def _names(code: CodeType) -> Iterator[str]:
