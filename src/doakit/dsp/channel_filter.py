@@ -14,8 +14,8 @@ from doakit.support.lean_kernels import lean_kernel
 
 MAX_DECIMATION = 2**16
 
-_LENGTH = 6  # of the filter, in units of 1 / bandwidth
-_KAISER_BETA = 7.3  # 75 dB down from 0.9 bandwidths off the centre
+_LENGTH = 5  # of the filter, in units of 1 / bandwidth
+_KAISER_BETA = 7.3  # over 70 dB down from one bandwidth off the centre
 _TAPS_AT_ONCE = 16
 
 
@@ -29,6 +29,10 @@ class ChannelFilter:
         self._taps, self.independence = _design(offset, bandwidth, self.step)
         self.length = self._taps.shape[1] // 2
         self._rest: np.ndarray | None = None  # the samples from the next output's first on
+
+    def reset(self) -> None:
+        """Forget the samples so far, at a gap."""
+        self._rest = None
 
     def push(self, samples: np.ndarray) -> tuple[np.ndarray, int]:
         """The outputs (M, n) that contiguous `samples` (M, N) complete, and where in those the first one starts."""
@@ -71,29 +75,22 @@ def _filter(
 ) -> None:
     """out[:, first + k] = Σ_t conj(h[t]) x[:, start + k step + t].
 
-    Two channels share each load of the taps, and neighbouring outputs find their samples in the first-level cache.
+    Four neighbouring outputs share each load of the taps, and find most of their samples in the first-level cache.
     """
     real_taps, imaginary_taps = taps[0], taps[1]
-    width = len(real_taps)
     zero = np.float32(0)
-    for channel in range(0, len(floats) - 1, 2):
-        for k in range(first, stop):
-            at = 2 * (start + (k - first) * step)
-            x, y = floats[channel, at : at + width], floats[channel + 1, at : at + width]
-            x_real = x_imaginary = y_real = y_imaginary = zero
-            for t in range(width):
-                x_real += x[t] * real_taps[t]
-                x_imaginary += x[t] * imaginary_taps[t]
-                y_real += y[t] * real_taps[t]
-                y_imaginary += y[t] * imaginary_taps[t]
-            out[channel, k] = complex(x_real, x_imaginary)
-            out[channel + 1, k] = complex(y_real, y_imaginary)
-    if len(floats) % 2:
-        for k in range(first, stop):
-            at = 2 * (start + (k - first) * step)
-            x = floats[len(floats) - 1, at : at + width]
-            x_real = x_imaginary = zero
-            for t in range(width):
-                x_real += x[t] * real_taps[t]
-                x_imaginary += x[t] * imaginary_taps[t]
-            out[len(floats) - 1, k] = complex(x_real, x_imaginary)
+    for channel in range(len(floats)):
+        row = floats[channel]
+        for k in range(first, stop, 4):
+            k_b, k_c, k_d = min(k + 1, stop - 1), min(k + 2, stop - 1), min(k + 3, stop - 1)
+            a = row[2 * (start + (k - first) * step) :]
+            b, c, d = a[2 * (k_b - k) * step :], a[2 * (k_c - k) * step :], a[2 * (k_d - k) * step :]
+            a_re = a_im = b_re = b_im = c_re = c_im = d_re = d_im = zero
+            for t in range(len(real_taps)):
+                re, im = real_taps[t], imaginary_taps[t]
+                a_re, a_im = a_re + a[t] * re, a_im + a[t] * im
+                b_re, b_im = b_re + b[t] * re, b_im + b[t] * im
+                c_re, c_im = c_re + c[t] * re, c_im + c[t] * im
+                d_re, d_im = d_re + d[t] * re, d_im + d[t] * im
+            out[channel, k], out[channel, k_b] = complex(a_re, a_im), complex(b_re, b_im)
+            out[channel, k_c], out[channel, k_d] = complex(c_re, c_im), complex(d_re, d_im)

@@ -23,7 +23,7 @@ def sample_times_us(count: int) -> np.ndarray:
 
 
 def is_conjugated(packets: np.ndarray, switching: Switching) -> bool:
-    """The tone lies above the channel's centre, so one below it shows that Q has the other sign, or is swapped with I."""
+    """The tone lies above the channel's centre, so one below it shows that Q is negated, or swapped with I."""
     if switching.conjugate is not None:
         return switching.conjugate
     if abs(switching.tone_hz - 500e3) < _TONE_WITHIN_HZ:

@@ -17,7 +17,7 @@ from doakit.support.errors import InputError
 
 _FEWEST_SAMPLES = 4  # in a row
 _ENTRIES_AT_ONCE = 2**20
-_CHECK_EVERY = 2**21  # samples between two runs of the slower checks
+_CHECK_EVERY = 2**22  # samples between two runs of the slower checks
 
 
 class _Stream(NamedTuple):
@@ -51,7 +51,7 @@ class FrontEnd:
         window = block.samples.shape[1] if one_window else self.tuning.window_samples(block.sample_rate_hz)
         stream = _Stream(block.frequency_hz, block.sample_rate_hz, block.labels, window)
         parts = self.flush() if stream != self._stream or not block.follows else []
-        if self._stream is None:
+        if stream != self._stream:
             self._channels = [
                 _Channel(self.array, stream, band, self.tuning.keep_dc, one_window)
                 for band in _bands(block, self.tuning)
@@ -68,9 +68,8 @@ class FrontEnd:
         return _in_order(self._rest())
 
     def _rest(self) -> list[Dataset]:
-        channels, self._channels, self._stream = self._channels, [], None
         with np.errstate(all="ignore"):
-            return [part for channel in channels for part in channel.flush()]
+            return [part for channel in self._channels for part in channel.flush()]
 
     def _warnings(self, block: Block) -> tuple[str, ...]:
         if self._unchecked <= 0 and not block.is_frame and self.array.speed_m_s == LIGHT_M_S:
@@ -154,13 +153,13 @@ class _Channel:
         self._has_rows = False
 
     def push(self, samples: np.ndarray, time_s: float, warnings: tuple[str, ...]) -> list[Dataset]:
+        self._unchecked -= samples.shape[1]
         if self._band.filter:
             samples, shift = self._band.filter.push(samples)
             time_s += shift * self._sample_s
         if self._unchecked <= 0 and samples.shape[1]:
             designed = self._band.filter.independence if self._band.filter else 1.0
             self._independence, self._unchecked = min(designed, health.noise_independence(samples)), _CHECK_EVERY
-        self._unchecked -= samples.shape[1]
         parts = []
         at_once = self._windows.slice_length * max(1, _ENTRIES_AT_ONCE // self._array.size**2)
         for first in range(0, samples.shape[1], at_once):
@@ -180,9 +179,12 @@ class _Channel:
 
     def flush(self) -> list[Dataset]:
         fewest = max(2 * self._array.size, 16) if self._has_rows else _FEWEST_SAMPLES
-        if self._windows.filled < fewest:
-            return []
-        return [self._rows(self._windows.flush(), np.array([self._start_s]), ["; ".join(self._warnings)])]
+        filled, sums = self._windows.filled, self._windows.flush()
+        parts = [self._rows(sums, np.array([self._start_s]), ["; ".join(self._warnings)])] if filled >= fewest else []
+        self._has_rows = False
+        if self._band.filter:
+            self._band.filter.reset()
+        return parts
 
     def _rows(self, sums: Sums, starts_s: np.ndarray, warnings: list[str]) -> Dataset:
         self._has_rows = True

@@ -62,6 +62,10 @@ def likely_wrong_type(probe: np.ndarray, sample_type: str) -> bool:
         return False
     parts = np.stack([probe.real.ravel(), probe.imag.ravel()]) if probe.dtype.kind == "c" else probe.reshape(1, -1)
     size = abs(parts)
+    if sample_type[1:4] == "f64" and len(parts) == 2:  # pairs of shorter floats stay in range, but scatter widely
+        both = (size > 0).all(axis=0)
+        if both.any() and 5 < np.median(abs(np.log2(size[0, both]) - np.log2(size[1, both]))) < 20:
+            return True
     if sample_type[1] == "f":  # other bytes have exponents from all over the range
         sane = (size < 1e15) & ((size > 1e-25) | (size == 0))
         return bool(1 - sane.mean() > 0.02 and (~sane & ~np.isnan(size)).any())
@@ -119,7 +123,10 @@ def block_warnings(samples: np.ndarray, sample_type: str) -> tuple[str, ...]:
     probe = probe_of(samples)
     if likely_wrong_type(probe, sample_type):
         return (f"the samples do not look like {sample_type}: check --sample-type",)
-    return tuple(map(clipped_warning, np.flatnonzero(clipped(probe))))
+    piled = clipped(probe)
+    if piled.any() and sample_type[2:] == "8":  # a clean tone also piles up on so few levels
+        piled &= abs(probe.view(probe.real.dtype)).max(axis=1) > 0.99
+    return tuple(map(clipped_warning, np.flatnonzero(piled)))
 
 
 def clipped_warning(channel: int) -> str:

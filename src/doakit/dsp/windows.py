@@ -70,7 +70,9 @@ class Windows:
 
     def flush(self) -> Sums:
         """The window that is not full yet."""
-        sums, self._open, self.filled = self._open, self._blank(1), 0
+        sums = self._open
+        if self.filled:
+            self._open, self.filled = self._blank(1), 0
         return sums
 
     def _blank(self, windows: int) -> Sums:
@@ -109,18 +111,17 @@ def _add_sums(
         for i in range(len(floats)):
             run, re_i, im_i = floats[i, 2 * first : 2 * (first + count)], planes[0, i], planes[1, i]
             real = imaginary = zero
+            first_re, first_im = run[0], run[1]  # taken out before summing, so that a constant leaves exactly 0
             for t in range(count):
-                re_i[t], im_i[t] = run[2 * t] - run[0], run[2 * t + 1] - run[1]
-                real += re_i[t]
-                imaginary += im_i[t]
+                re, im = run[2 * t] - first_re, run[2 * t + 1] - first_im
+                re_i[t], im_i[t], real, imaginary = re, im, real + re, imaginary + im
             real, imaginary = real / np.float32(count), imaginary / np.float32(count)
-            centres[i] = complex(np.float64(real) + run[0], np.float64(imaginary) + run[1])
+            centres[i] = complex(np.float64(real) + first_re, np.float64(imaginary) + first_im)
             totals[window, part, i] += count * centres[i]
             power = zero
             for t in range(count):
-                re_i[t] -= real
-                im_i[t] -= imaginary
-                power += re_i[t] * re_i[t] + im_i[t] * im_i[t]
+                re, im = re_i[t] - real, im_i[t] - imaginary
+                re_i[t], im_i[t], power = re, im, power + re * re + im * im
             products[window, part, i, i] += power + count * (centres[i].real ** 2 + centres[i].imag ** 2)
             for j in range(i):
                 re_j, im_j = planes[0, j], planes[1, j]

@@ -43,7 +43,7 @@ def estimate_inputs(
     ):
         parts = _numbered((part for _ in own for part in next(results)), given.name, choice.pool)
         if choice.track:
-            from doakit.pipeline.tracking import track as follow
+            from doakit.pipeline.tracking import track_parts as follow
 
             parts = follow(parts)
         yield from parts

@@ -112,4 +112,4 @@ def mapped(path: Path, offset: int, size: int) -> np.ndarray:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
