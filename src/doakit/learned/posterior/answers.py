@@ -44,13 +44,15 @@ def bearings_of(knowledge: Knowledge, data: Dataset) -> Bearings:
     return Bearings.from_table(table)
 
 
-def densities(
-    knowledge: Knowledge, signals: Signals, points: np.ndarray, knot: np.ndarray, prior: np.ndarray
-) -> np.ndarray:
+def densities(knowledge: Knowledge, signals: Signals, points: np.ndarray) -> np.ndarray:
     """Each row's posterior density (rows, points), up to a factor, at directions (points, 3) a degree apart."""
+    sky = knowledge.sky
+    points = sky.array.fold(points) if sky.both_angles else points
+    knot = sky.nearest_knot(points)
+    prior = knowledge.prior(points) / np.average(knowledge.prior(sky.directions), weights=sky.areas)
     size, level = knowledge.array.size, signals.level
     tables, density = knowledge.tables(level), np.empty((len(level), len(points)))
-    blur = (np.radians(0.5) / knowledge.sky.beam_rad) ** 2  # so that a sharp peak between two points still shows
+    blur = (np.radians(0.5) / sky.beam_rad) ** 2  # so that a sharp peak between two points still shows
     for wavenumber, at_level in set(zip(signals.wavenumber.tolist(), level.tolist(), strict=True)):
         rows = (signals.wavenumber == wavenumber) & (level == at_level)
         steering = search.steer(points, knowledge.array.positions_m.copy(), wavenumber)

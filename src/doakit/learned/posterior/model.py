@@ -1,16 +1,15 @@
 """The estimator."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from doakit.classical.calibration import Calibration
-from doakit.classical.estimator import display_angles, to_decibels
 from doakit.classical.search.sky import sky_of
-from doakit.core.angles import to_direction
+from doakit.classical.spectra import spectrum_of
 from doakit.core.array import Array
 from doakit.core.band import Band
 from doakit.core.bearings import STATUS, Status
@@ -60,10 +59,8 @@ class Posterior(LearnedModel[Knowledge]):
 
     def spectrum(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Spectrum:
         """Each row's probability density over directions, at every degree, in dB under its peak."""
-        azimuth_deg, elevation_deg, *grid = self._display
-        power_db = to_decibels(map_rows(lambda *rows: self._densities(*rows, *grid), self._rows(data, snapshots)))
-        shape = (len(azimuth_deg),) if elevation_deg is None else (len(elevation_deg), len(azimuth_deg))
-        return Spectrum(azimuth_deg, power_db.reshape(-1, *shape), elevation_deg)
+        rows, sky = self._rows(data, snapshots), sky_of(self.card.array, None if self.card.both_angles else 0.0)
+        return spectrum_of(sky, lambda points: map_rows(partial(self._densities, points), rows))
 
     def _simulated(self, card: Card) -> Knowledge:
         from doakit.learned.posterior.simulated import learn_general
@@ -98,25 +95,13 @@ class Posterior(LearnedModel[Knowledge]):
         table[good] = part
 
     def _densities(
-        self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, *grid: np.ndarray
+        self, points: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray
     ) -> np.ndarray:
         good = screen(cov, frequency_hz, snapshots, False)[:, 0, STATUS] == Status.OK
-        density = np.full((len(cov), len(grid[0])), np.nan)
+        density = np.full((len(cov), len(points)), np.nan)
         signals = read_signals(cov[good], frequency_hz[good], snapshots[good], self.calibration)
-        density[good] = densities(self.weights, signals, *grid)
+        density[good] = densities(self.weights, signals, points)
         return density
-
-    @cached_property
-    def _display(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray]:
-        """A spectrum's angles, and their directions, knots and prior."""
-        array, knowledge = self.card.array, self.weights
-        azimuth_deg, elevation_deg = display_angles(array, sky_of(array, None if self.card.both_angles else 0.0))
-        points = to_direction(azimuth_deg, None if elevation_deg is None else elevation_deg[:, None]).reshape(-1, 3)
-        points = array.fold(points) if self.card.both_angles else points
-        prior = knowledge.prior(points) / np.average(
-            knowledge.prior(knowledge.sky.directions), weights=knowledge.sky.areas
-        )
-        return azimuth_deg, elevation_deg, points, knowledge.sky.nearest_knot(points), prior
 
     def _pack(self, weights: Knowledge) -> dict[str, bytes]:
         return pack(weights)
