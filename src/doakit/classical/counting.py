@@ -33,7 +33,7 @@ def count_sources(
         if snapshots[row] > 0:
             count = _best_order(leading, trace, size, snapshots[row], aic)
         else:
-            least = _best_order(leading, trace, size, max(FEWEST_UNKNOWN_SNAPSHOTS, 2.0 * size), np.bool_(False))
+            least = _best_order(leading, trace, size, max(FEWEST_UNKNOWN_SNAPSHOTS, 2.0 * size), False)
             count = max(least, _standing_out(cov[row], leading, trace))
         counts[row] = count
         for fewer in range(1, count):
@@ -48,7 +48,7 @@ def count_sources(
 def _rest_is_noise(
     cov: np.ndarray, snapshots: float, values: np.ndarray, vectors: np.ndarray, work: np.ndarray
 ) -> bool:
-    """Whether unequal noise in the channels accounts for the eigenvalues after `values`, which the criteria would count.
+    """Whether unequal noise in the channels accounts for the eigenvalues after `values`.
 
     It fits P⊥ R P⊥ with P⊥ diag(d) P⊥ by least squares, and compares what is left with chance.
     """
@@ -65,7 +65,7 @@ def _rest_is_noise(
         for k in range(len(values)):
             target[i] -= values[k] * squared(vectors[k, i])
         for j in range(size):
-            projection = complex(i == j, 0.0)
+            projection = 1 + 0j if i == j else 0j
             for k in range(len(values)):
                 projection -= vectors[k, i] * vectors[k, j].conjugate()
             normal[i, j] = squared(projection)

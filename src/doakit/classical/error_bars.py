@@ -129,7 +129,7 @@ def fill_entry(
         for i in range(size):
             own += response(sky.places, i, frequency_hz, u).conjugate() * signature[i]
             other += response(sky.places, i, frequency_hz, rival).conjugate() * signature[i]
-        apart = 2 * math.asin(min(0.5 * distance(u, rival, np.bool_(False)), 1.0))
+        apart = 2 * math.asin(min(0.5 * distance(u, rival, False), 1.0))
         if squared(own) - squared(other) < size * (_TIED * variance + 1e-6 * size) and apart > bar:
             entry[STATUS], bar = _AMBIGUOUS, apart + bar
     entry[ERROR90] = math.degrees(bar) if bar < math.pi else 180.0

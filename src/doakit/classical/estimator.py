@@ -3,39 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from doakit.classical.calibration import Calibration
 from doakit.classical.counting import CRITERIA, count_sources
 from doakit.classical.error_bars import report_one
-from doakit.classical.layouts import averaging_of
+from doakit.classical.layouts import Averaging, averaging_of
+from doakit.classical.methods import classical_method
 from doakit.classical.plane_waves import report_many
+from doakit.classical.screening import start_table
 from doakit.classical.search.peaks import Search
 from doakit.classical.search.sky import Sky, sky_of
+from doakit.classical.spectra import spectrum_of
 from doakit.classical.subspace import leading_eigenpairs
-from doakit.core.angles import to_direction
 from doakit.core.array import Array
 from doakit.core.bearings import FIELDS, STATUS, Bearings, Status
 from doakit.core.dataset import Dataset
 from doakit.core.rows import Intake, Rows, map_rows
 from doakit.core.spectrum import Spectrum
 from doakit.core.validity import require_covariances
-from doakit.dsp.dead_channels import dead_channels, dead_warnings, mark_dead
-from doakit.dsp.squelch import NO_COVARIANCE, mean_power, screen_row, start_entry
+from doakit.dsp.dead_channels import dead_channels, dead_warnings
+from doakit.dsp.squelch import NO_COVARIANCE
 from doakit.support.errors import InputError
-from doakit.support.lean_kernels import lean_kernel
-
-if TYPE_CHECKING:
-    from doakit.classical.calibration import Calibration
 
 MAX_AUTO_SOURCES = 16
 
 _ENTRIES_PER_PART = 2**21
 _MAX_SUBARRAYS = 32
-_OK, _NO_SIGNAL, _TOO_FEW_CHANNELS = int(Status.OK), int(Status.NO_SIGNAL), int(Status.TOO_FEW_CHANNELS)
 
 
 class ClassicalEstimator(ABC):
@@ -58,7 +55,7 @@ class ClassicalEstimator(ABC):
         *,
         sources: int | Literal["auto"] = 1,
         elevation_deg: float | None = None,
-        calibration: "Calibration | None" = None,
+        calibration: Calibration | None = None,
         squelch: bool = True,
         criterion: Literal["mdl", "aic"] = "mdl",
         forward_backward: bool = False,
@@ -68,15 +65,18 @@ class ClassicalEstimator(ABC):
             raise InputError(f"the array is a {type(array).__name__}; give a doakit.Array, as in Array(positions_m)")
         if criterion not in CRITERIA:
             raise InputError(f"there is no criterion {criterion!r}; choose from {', '.join(CRITERIA)}")
-        if not isinstance(smoothing, Integral) or not 1 <= smoothing <= array.size:
+        if not isinstance(smoothing, int | np.integer) or not 1 <= smoothing <= array.size:
             raise InputError(f"smoothing is {smoothing!r}; give a number of shifts from 1 to under {array.size}")
         self.array, self.frequency_hz, self.sources, self.elevation_deg = array, frequency_hz, sources, elevation_deg
         self.calibration, self.squelch, self.criterion = calibration, bool(squelch), criterion
+        self._subarrays: dict[bytes, ClassicalEstimator | None] = {}
+        self._averages = {"forward_backward": forward_backward, "smoothing": smoothing}
         self._intake = Intake(array, frequency_hz)
         if calibration is not None and frequency_hz is not None:
             calibration.require(array, np.array([frequency_hz], float))
         self._sky = seen = sky_of(array, elevation_deg)
-        self._averaging, subarray = None, array
+        self._averaging: Averaging | None = None
+        subarray = array
         if forward_backward or smoothing > 1:
             self._averaging = averaging_of(array, smoothing, forward_backward)
             channels = self._averaging.subarrays[0]
@@ -86,8 +86,6 @@ class ClassicalEstimator(ABC):
         self._counting = sources == "auto" or (self.squelch and self._width > 1)
         self._seen, self._search = seen, self._prepare(seen)
         self._report = report_one if self._width == 1 else report_many
-        self._subarrays: dict[bytes, ClassicalEstimator | None] = {}
-        self._averages = {"forward_backward": forward_backward, "smoothing": smoothing}
 
     def predict(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Bearings:
         """Bearings of a covariance (M, M), a batch (rows, M, M) or a Dataset. Dead channels are left out."""
@@ -102,10 +100,7 @@ class ClassicalEstimator(ABC):
     def spectrum(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Spectrum:
         """How well each direction fits each row, at every degree on the side of the array that is reported."""
         rows = self._rows(data, snapshots)
-        azimuth_deg, elevation_deg = display_angles(self.array, self._sky)
-        directions = to_direction(azimuth_deg, None if elevation_deg is None else elevation_deg[:, None])
-        power = map_rows(partial(self._spectra, directions.reshape(-1, 3)), rows)
-        return Spectrum(azimuth_deg, to_decibels(power).reshape(-1, *directions.shape[:-1]), elevation_deg)
+        return spectrum_of(self._sky, lambda directions: map_rows(partial(self._spectra, directions), rows))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.array}, sources={self.sources!r}, elevation_deg={self.elevation_deg})"
@@ -164,9 +159,7 @@ class ClassicalEstimator(ABC):
         self, faults: list[int], whole: Rows, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray
     ) -> np.ndarray:
         """The table for some rows of `whole` that share a band. It adds to `faults` if any has a dead channel."""
-        table, counts = np.empty((len(cov), self._width, FIELDS)), np.empty(len(cov), np.int64)
-        dead = np.empty(cov.shape[:2], np.bool_)
-        faulty = _screen(cov, frequency_hz, snapshots, self.squelch, table, counts, dead)
+        table, counts, dead, faulty = start_table(cov, frequency_hz, snapshots, self.squelch, self._width)
         if faulty == NO_COVARIANCE:
             require_covariances(whole.cov)
         clean = cov if self.calibration is None else self.calibration.apply(cov)
@@ -175,21 +168,20 @@ class ClassicalEstimator(ABC):
         self._report(self._sky[:], clean, frequency_hz, snapshots, found, table)
         if faulty:
             faults.append(faulty)
-            dead[table[:, 0, STATUS] != _TOO_FEW_CHANNELS] = False
+            dead[table[:, 0, STATUS] != Status.TOO_FEW_CHANNELS] = False
             for chosen, estimator, rows in self._without_dead(Rows(cov, frequency_hz, snapshots), dead):
                 part = estimator._table(rows, [])
                 if estimator.array.shape != self.array.shape and estimator._sky.mirrored:
                     status = part[:, :, STATUS]  # what is left of the array has a mirror that the whole has not
-                    status[status == _OK] = Status.AMBIGUOUS
+                    status[status == Status.OK] = Status.AMBIGUOUS
                 table[chosen, : estimator._width] = part
         return table
 
     def _spectra(
         self, directions: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray
     ) -> np.ndarray:
-        table, counts = np.empty((len(cov), self._width, FIELDS)), np.empty(len(cov), np.int64)
-        dead = np.empty(cov.shape[:2], np.bool_)
-        if _screen(cov, frequency_hz, snapshots, False, table, counts, dead) == NO_COVARIANCE:
+        _, counts, dead, faulty = start_table(cov, frequency_hz, snapshots, False, self._width)
+        if faulty == NO_COVARIANCE:
             require_covariances(cov)
         clean = cov if self.calibration is None else self.calibration.apply(cov)
         seen = clean if self._averaging is None else self._averaging(clean)
@@ -215,8 +207,6 @@ class ClassicalEstimator(ABC):
 
     def _on_channels(self, live: np.ndarray) -> "ClassicalEstimator | None":
         """This method on some of the channels, or MUSIC if they lack the regularity for it, or None if too few."""
-        from doakit.classical.music import Music
-
         if len(self._subarrays) > _MAX_SUBARRAYS:
             self._subarrays = {}
         known, key = self._subarrays, live.tobytes()
@@ -229,7 +219,7 @@ class ClassicalEstimator(ABC):
             "squelch": self.squelch,
             "criterion": self.criterion,
         }
-        for method, averages in ((type(self), self._averages), (type(self), {}), (Music, {})):
+        for method, averages in ((type(self), self._averages), (type(self), {}), (classical_method("music"), {})):
             try:
                 array = Array(self.array.positions_m[live], self.array.speed_m_s)
                 estimator = method(array, **settings, **averages)
@@ -246,59 +236,14 @@ def checked_sources(sources: object, most: int, owner: str) -> int:
     """The entries per row for a `sources` setting."""
     if isinstance(sources, str) and sources == "auto":
         return min(most, MAX_AUTO_SOURCES)
-    if not isinstance(sources, Integral) or isinstance(sources, bool) or int(sources) < 1:
+    if not isinstance(sources, int | np.integer) or isinstance(sources, bool) or int(sources) < 1:
         raise InputError(f"sources is {sources!r}; give a whole number from 1, or 'auto'")
     if int(sources) > most:
         raise InputError(f"{sources} sources were asked for, but {owner} can find at most {most}; ask for fewer")
     return int(sources)
 
 
-def display_angles(array: Array, sky: Sky) -> tuple[np.ndarray, np.ndarray | None]:
-    """The azimuths and elevations of a spectrum."""
-    azimuth_deg, front = np.arange(360.0), sky.frame[2]
-    if sky.mirrored and abs(front[2]) < 0.01:
-        azimuth_deg = (np.rint(np.degrees(np.arctan2(front[1], front[0]))) + np.arange(-90.0, 91.0)) % 360
-    if not sky.both_angles:
-        return azimuth_deg, None
-    return azimuth_deg, np.arange(0.0 if array.shape == "flat" and front[2] > 0.999 else -90.0, 91.0)
-
-
-def to_decibels(power: np.ndarray) -> np.ndarray:
-    """Rows of power (rows, points) in dB under their own peak, in place."""
-    power /= power.max(axis=1, keepdims=True)
-    np.log10(np.maximum(power, 1e-10, out=power), out=power)
-    power *= 10
-    return power
-
-
 def _groups(keys: np.ndarray) -> list[np.ndarray]:
     """The indices of each distinct key."""
     order = np.argsort(keys, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
-
-
-@lean_kernel
-def _screen(
-    cov: np.ndarray,
-    frequency_hz: np.ndarray,
-    snapshots: np.ndarray,
-    squelch: bool,
-    table: np.ndarray,
-    counts: np.ndarray,
-    dead: np.ndarray,
-) -> int:
-    """Start the table, and count 0 sources for rows not to be estimated as they are.
-
-    Gives the number of rows with dead channels, or NO_COVARIANCE.
-    """
-    faulty = 0
-    for row in range(len(cov)):
-        status = screen_row(cov[row], snapshots[row], squelch)
-        if status == NO_COVARIANCE:
-            return NO_COVARIANCE
-        if mark_dead(cov[row], snapshots[row], dead[row]) and status <= _NO_SIGNAL:
-            faulty, status = faulty + 1, _TOO_FEW_CHANNELS  # until the others have had their turn
-        counts[row] = table.shape[1] if status == _OK else 0
-        for source in range(table.shape[1]):
-            start_entry(table[row, source], status, frequency_hz[row], mean_power(cov[row]))
-    return faulty

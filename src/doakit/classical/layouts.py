@@ -1,5 +1,6 @@
 """The regularities of an array that some methods rest on. Elements may be in any order, and off by 1 % of a spacing."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Averaging(NamedTuple):
     opposite: np.ndarray | None  # each element's image through the subarray's centre
 
     def __call__(self, cov: np.ndarray) -> np.ndarray:
-        mean = sum(cov[:, channels[:, None], channels] for channels in self.subarrays) / len(self.subarrays)
+        mean = reduce(np.add, (cov[:, part[:, None], part] for part in self.subarrays)) / len(self.subarrays)
         if self.opposite is not None:
             mean = 0.5 * (mean + mean[:, self.opposite[:, None], self.opposite].conj())
         return np.ascontiguousarray(mean)

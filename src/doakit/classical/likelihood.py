@@ -144,7 +144,7 @@ def _alternate(
         k = (sources - 1 + turn) % sources
         _copy(waves, start)
         _scan_gain(sky, grid, frequency_hz, factors, start, k, vectors, work)
-        remaining = list_summits(work[0, 0], grid.neighbours, 0.0, np.bool_(False), summits)[0]
+        remaining = list_summits(work[0, 0], grid.neighbours, 0.0, False, summits)[0]
         idle += 1
         for _ in range(min(remaining, _TRIES)):
             point = pop_highest(work[0, 0], summits, remaining)
@@ -186,8 +186,8 @@ def _scan_gain(
             rest[k, i] = factors[k, i]
         for j in range(held):
             add_multiple(rest[k], -dot(basis[j], rest[k]), basis[j])
-    scan(sky.places, grid, frequency_hz, rest, np.bool_(False), work[0])
-    scan(sky.places, grid, frequency_hz, basis, np.bool_(False), work[1])
+    scan(sky.places, grid, frequency_hz, rest, False, work[0])
+    scan(sky.places, grid, frequency_hz, basis, False, work[1])
     for point in range(work.shape[2]):
         work[0, 0, point] /= max(size - work[1, 0, point], 0.01 * size)
 

@@ -38,7 +38,7 @@ class RootMusic(RegularArrayEstimator):
             responses = steering(self._search.sky, circle, frequency_hz)
             modes = np.fft.fftshift(np.fft.fft(responses, axis=0), axes=0) / count
             roots = _null_roots(vectors @ modes.conj().T, np.arange(count), counts, 1.02 * vectors.shape[2])
-            nearest = np.take_along_axis(roots, np.argsort(-abs(roots))[:, : self._width + 1], axis=1)
+            nearest = np.take_along_axis(roots, np.argsort(-abs(roots)), axis=1)[:, : self._width + 1]
             seeds.append(radius * np.exp(1j * np.angle(nearest)))
         return np.concatenate(seeds, axis=1)
 

@@ -19,6 +19,7 @@ class SparseBayes(MaximumLikelihood):
 
     The update is γ ← γ · aᴴ Σ⁻¹ R Σ⁻¹ a / aᴴ Σ⁻¹ a. Most powers vanish. The peaks of the rest are then refined off
     the grid, together. It takes any array, coherent sources and a single snapshot, and is the slowest method.
+    Its spectrum is 1 / (aᴴ Σ⁻¹ a).
     """
 
     method = "sparse-bayes"
@@ -27,47 +28,44 @@ class SparseBayes(MaximumLikelihood):
         self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
     ) -> np.ndarray:
         grid = self._beams.grid(frequency_hz[0])
-        power = self._learn(cov, frequency_hz[0], counts)
+        power = self._learn(cov, frequency_hz[0], counts)[0]
         seeds = _strongest(self._beams.sky, grid, frequency_hz, power, self._width)
         return self._fit(cov, frequency_hz, snapshots, counts, seeds)
 
     def _powers(
         self, points: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
     ) -> np.ndarray:
-        from scipy.spatial import KDTree
-
-        spectra, bands = np.empty((len(cov), len(points)), np.float32), self._beams.band_of(frequency_hz)
+        inverses, bands = np.empty_like(cov), self._beams.band_of(frequency_hz)
         for band in np.unique(bands):
             chosen = bands == band
-            frequency = frequency_hz[chosen][0]
-            nearest = KDTree(self._beams.grid(frequency).points.T).query(points)[1]
-            spectra[chosen] = self._learn(cov[chosen], frequency, counts[chosen])[:, nearest]
-        return spectra
+            inverses[chosen] = self._learn(cov[chosen], frequency_hz[chosen][0], counts[chosen])[1]
+        return 1 / np.maximum(self._search.values(points, self._weights(inverses), frequency_hz, counts), 1e-7)
 
-    def _learn(self, cov: np.ndarray, frequency_hz: float, counts: np.ndarray) -> np.ndarray:
-        """γ (rows, points) on the grid of this band, or NaN for a row of no sources."""
+    def _learn(self, cov: np.ndarray, frequency_hz: float, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """γ (rows, points) on the grid of this band, and Σ⁻¹, for the rows that have sources."""
         size, points = cov.shape[1], self._beams.grid(frequency_hz).points.T
-        points, copy_of = np.unique(points, axis=0, return_inverse=True)
-        responses = steering(self._beams.sky, points, self._beams.band_centre_hz(frequency_hz)).T
-        power, live = np.full((len(cov), len(points)), np.nan, np.float32), np.flatnonzero(counts)
-        step = max(1, _ENTRIES_PER_PART // responses.size)
+        padded = (points[1:] == points[-1]).all(axis=1).sum() - 1
+        responses = steering(self._beams.sky, points[: len(points) - padded], self._beams.band_centre_hz(frequency_hz))
+        power, inverses = np.zeros((len(cov), len(points)), np.float32), np.full_like(cov, np.nan)
+        live, step = np.flatnonzero(counts), max(1, _ENTRIES_PER_PART // responses.size)
         for first in range(0, len(live), step):
             part = live[first : first + step]
             scaled = cov[part] * (size / np.einsum("rii->r", cov[part]).real)[:, None, None]
             signal = leading_eigenpairs(scaled, counts[part], self._width)[0].sum(axis=1)
             noise = np.maximum((size - signal) / (size - self._width), _LEAST_NOISE)
-            power[part] = _iterate(responses, scaled, noise)
-        return np.ascontiguousarray(power[:, copy_of])
+            power[part, : len(responses)], inverses[part] = _iterate(responses, scaled, noise)
+        return power, inverses
 
 
-def _iterate(responses: np.ndarray, cov: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    adjoint, floor = responses.conj().T, noise[:, None, None] * np.eye(len(responses))
-    power = np.full((len(cov), responses.shape[1]), 1 / responses.shape[1])
+def _iterate(responses: np.ndarray, cov: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    conjugates, floor = responses.conj(), noise[:, None, None] * np.eye(cov.shape[1])
+    power = np.full((len(cov), len(responses)), 1 / len(responses))
     for _ in range(_ITERATIONS):
-        whitened = np.linalg.inv((responses * power[:, None]) @ adjoint + floor) @ responses
-        seen, expected = np.vecdot(whitened, cov @ whitened, axis=-2), np.vecdot(responses, whitened, axis=-2)
-        power = np.maximum(power * (seen.real / expected.real), 1e-30)
-    return power
+        inverse = np.linalg.inv((responses.T * power[:, None]) @ conjugates + floor)
+        whitened = responses @ inverse.mT
+        seen, expected = np.vecdot(whitened, whitened @ cov.mT).real, np.vecdot(responses, whitened).real
+        power = np.maximum(power * (seen / expected), 1e-30)
+    return power, inverse
 
 
 @kernel
@@ -77,7 +75,7 @@ def _strongest(sky: Sky, grid: Grid, frequency_hz: np.ndarray, power: np.ndarray
     points = grid.points
     for row in range(len(power)):
         clear(found[row])
-        count = list_summits(power[row], grid.neighbours, 0.0, np.bool_(False), summits)[0]
+        count = list_summits(power[row], grid.neighbours, 0.0, False, summits)[0]
         for taken in range(min(count, 4 * sources)):
             point = pop_highest(power[row], summits, count - taken)
             total = float(power[row, point])

@@ -19,9 +19,9 @@ def leading_eigenpairs(cov: np.ndarray, counts: np.ndarray, rank: int) -> tuple[
 
     `cov` is contiguous and complex128. Rows without a clear gap after the last eigenvalue go to LAPACK.
     """
-    values, vectors = np.empty((len(cov), rank)), np.empty((len(cov), rank, cov.shape[1]), complex)
+    values, vectors = np.empty((len(cov), rank)), np.zeros((len(cov), rank, cov.shape[1]), complex)
     if rank > _MAX_ITERATED:
-        values[:], vectors[:] = np.nan, 0
+        values[:] = np.nan
     elif (_iterate_one if rank == 1 else _iterate_many)(cov, counts, _START, values, vectors):
         return values, vectors
     left = np.isnan(values[:, 0]) & (counts > 0)
@@ -38,6 +38,8 @@ def _iterate_one(
     size, settled = cov.shape[1], True
     image = np.empty(size, np.complex128)
     for row in range(len(cov)):
+        if counts[row] == 0:
+            continue
         matrix, vector = cov[row], vectors[row, 0]
         trace, strongest = 0.0, 0
         for i in range(size):
@@ -48,7 +50,7 @@ def _iterate_one(
         for i in range(size):
             vector[i] = matrix[i, strongest] + (1e-3 * trace / size) * start[0, i]
             length += squared(vector[i])
-        for _ in range(_MAX_ITERATIONS if counts[row] else 0):
+        for _ in range(_MAX_ITERATIONS):
             apply(matrix, vector, image)
             value = energy = 0.0
             for i in range(size):
@@ -65,7 +67,7 @@ def _iterate_one(
             if gap > 0 and abs(residual) < _TOLERANCE**2 * gap * gap:
                 values[row, 0] = value
                 break
-        settled &= counts[row] == 0 or values[row, 0] > 0
+        settled &= values[row, 0] > 0
     return settled
 
 

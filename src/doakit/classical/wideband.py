@@ -11,10 +11,11 @@ from doakit.classical.band_split import Bins, split_band
 from doakit.classical.coarray import coarray_of
 from doakit.classical.counting import NOISE_FLOOR, count_sources
 from doakit.classical.error_bars import report_one
-from doakit.classical.estimator import checked_sources, display_angles, to_decibels
+from doakit.classical.estimator import checked_sources
 from doakit.classical.plane_waves import report_many
 from doakit.classical.search.peaks import RIVAL, VALUE, Search
 from doakit.classical.search.sky import sky_of, spread_of, steering
+from doakit.classical.spectra import spectrum_of
 from doakit.classical.subspace import leading_eigenpairs
 from doakit.core.angles import to_direction
 from doakit.core.array import Array
@@ -82,13 +83,14 @@ class Wideband:
     def spectrum(self, data: Bins) -> Spectrum:
         """1 / (1 − the mean fit of all bins), at every degree."""
         bins = self._checked(data)
-        azimuth_deg, elevation_deg = display_angles(self.array, self._sky)
-        directions = to_direction(azimuth_deg, None if elevation_deg is None else elevation_deg[:, None])
-        evidence = self._evidence(bins)
-        points, search = directions.reshape(-1, 3) @ self._sky.frame.T, self._search(bins.frequency_hz.tobytes())
-        fit = search.values(points, self._pattern(bins, evidence)(evidence.clarity), np.ones(1), np.ones(1, np.int64))
-        power = 1 / (np.maximum(1 - fit / (self.array.size * evidence.clarity.sum()), 0) + 1e-3)
-        return Spectrum(azimuth_deg, to_decibels(power).reshape(1, *directions.shape[:-1]), elevation_deg)
+        evidence, search = self._evidence(bins), self._search(bins.frequency_hz.tobytes())
+        weights = self._pattern(bins, evidence)(evidence.clarity / (self.array.size * evidence.clarity.sum()))
+
+        def power(directions: np.ndarray) -> np.ndarray:
+            fit = search.values(directions @ self._sky.frame.T, weights, np.ones(1), np.ones(1, np.int64))
+            return 1 / (np.maximum(1 - fit, 0) + 1e-3)
+
+        return spectrum_of(self._sky, power)
 
     def _checked(self, bins: Bins) -> Bins:
         if not isinstance(bins, Bins) or len(bins.cov) == 0 or not bins.snapshots > 0:
@@ -181,7 +183,7 @@ class Wideband:
         snapshots = np.full(len(bins.cov), bins.snapshots)
         passed = screen(bins.cov, bins.frequency_hz, snapshots, True)[:, 0, STATUS] == Status.OK
         trace = np.einsum("bii->b", bins.cov).real
-        plain = 2 * np.count_nonzero(passed) > len(passed)
+        plain = bool(2 * np.count_nonzero(passed) > len(passed))
         if not plain and (not passed.any() or band_holds_signal(bins.cov[~passed], bins.snapshots)):
             passed = (trace > 0) & np.isfinite(bins.cov).all(axis=(1, 2))
         chosen = np.flatnonzero(passed)

@@ -95,10 +95,11 @@ def screen_row(cov: np.ndarray, snapshots: float, squelch: bool) -> int:
 
 @lean_kernel
 def _holds_signal(cov: np.ndarray, snapshots: float) -> bool:
-    channels, coherence = np.int64(0), 0.0
+    channels, coherence = len(cov), 0.0
     for i in range(len(cov)):
-        if cov[i, i].real > 0:
-            channels += 1
+        if cov[i, i].real <= 0:
+            channels -= 1
+        else:
             for j in range(i):
                 if cov[j, j].real > 0:
                     coherence += (cov[i, j].real ** 2 + cov[i, j].imag ** 2) / (cov[i, i].real * cov[j, j].real)
