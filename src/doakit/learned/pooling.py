@@ -5,6 +5,9 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from doakit.core.dataset import Dataset
+from doakit.support.errors import InputError
+
+_WIDEST_HOP = 0.06  # of the frequency; beyond it, one wavelength no longer serves for all rows of a pool
 
 
 def pool(data: Dataset, key: ArrayLike | None = None) -> Dataset:
@@ -22,10 +25,15 @@ def pool(data: Dataset, key: ArrayLike | None = None) -> Dataset:
     mean = csr_array((1 / counts[index[good]], (index[good], np.arange(len(good)))), (len(first), len(good)))
     flat = data.cov[good].reshape(len(good), data.array.size**2) / power[good, None]
     pooled = data[np.sort(first)]
+    hop_hz = data.frequency_hz - pooled.frequency_hz[index]
+    if (abs(hop_hz) > _WIDEST_HOP * data.frequency_hz).any():
+        raise InputError(
+            f"rows to be pooled differ in frequency by over {_WIDEST_HOP:.0%}; give each band its own group"
+        )
     cov = (mean @ flat * (mean @ power[good])[:, None]).reshape(pooled.cov.shape)
     known = mean @ (data.snapshots[good] == 0) == 0
     return pooled.replace(
         cov=np.where(counts[:, None, None] > 0, cov, pooled.cov),
-        frequency_hz=pooled.frequency_hz + mean @ (data.frequency_hz - pooled.frequency_hz[index])[good],
+        frequency_hz=pooled.frequency_hz + mean @ hop_hz[good],
         snapshots=mean @ data.snapshots[good] * counts * known,
     )

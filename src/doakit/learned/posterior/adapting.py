@@ -29,8 +29,8 @@ from doakit.support.threads import map_threads
 _ROUNDS = 8
 _FEWEST_PLACES = 30
 _MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES = 8000, 2**20
-_UNCHECKED_BARS = 1.35  # with no placement held out, a common bias of all bearings cannot show
-_SELF_TAUGHT_BARS = 1.15  # a model is too sure of the rows whose directions it guessed, which no held-out row shows
+_UNCHECKED_BARS = 1.25  # with no placement held out, a common bias of all bearings cannot show
+_SELF_TAUGHT_BARS = 1.1  # a model is too sure of the rows whose directions it guessed, which no held-out row shows
 _CLEAR_ADVANTAGE = 0.3
 _SAME_ROOM = 0.6  # of the advantage that the old room's statistics had at home
 
@@ -70,7 +70,7 @@ def _adapt_without_labels(
     gain = evidence(new, held) - evidence(old, held)
     if gain.mean() < _CLEAR_ADVANTAGE + 2 * gain.std() / np.sqrt(len(gain)):
         return old, AdaptationReport(declined="the new rows look like those that the model knows")
-    return replace(new, bar_scale=old.bar_scale * _UNCHECKED_BARS), AdaptationReport()
+    return replace(new, bar_scale=new.bar_scale * _UNCHECKED_BARS), AdaptationReport()
 
 
 def _varied_sample(knowledge: Knowledge, unlabelled: Dataset, seed: int) -> Dataset | None:
@@ -92,9 +92,10 @@ def learn_new_room(
 ) -> Knowledge:
     new = old
     if calibrate and labelled is not None:
-        new = replace(new, calibration=Calibration.fit(labelled, old.calibration))
+        new = replace(new, calibration=Calibration.fit(labelled, old.calibration), bias_deg=0.0)
     if calibrate and unlabelled is not None:
-        new = replace(new, calibration=self_calibrated(new, unlabelled))
+        calibration, bias_deg = self_calibrated(new, unlabelled)
+        new = replace(new, calibration=calibration, bias_deg=max(bias_deg, old.bias_deg) if labelled is None else 0.0)
     known = None if labelled is None else steer_labelled(new, labelled)
     if not is_same_room(new, known, unlabelled):
         new = new.without_room()

@@ -23,8 +23,9 @@ def fill_answers(
     """Fill in `table` (rows, 1, FIELDS), for rows that are all finite and not zero."""
     sky, signals = knowledge.sky, read_signals(cov, frequency_hz, snapshots, knowledge.calibration)
     summary, clean = knowledge.summarise(signals), np.empty(len(cov), np.bool_)
+    bars = (knowledge.bar_scale, knowledge.bias_deg)
     allowed = (sky.cell_misfit, _NOISE_MISFIT * sky.array.size)
-    if not _write_room(summary, signals.noise, sky.frame, sky.both_angles, knowledge.bar_scale, allowed, table, clean):
+    if not _write_room(summary, signals.noise, sky.frame, sky.both_angles, bars, allowed, table, clean):
         return
     rows = clean.nonzero()[0]
     calibrated = knowledge.calibration.apply(cov[rows])
@@ -35,7 +36,17 @@ def fill_answers(
             Dataset(calibrated, knowledge.array, frequency_hz[rows], snapshots=snapshots[rows])
         )
     log_odds = math.log(knowledge.plane_share / (1 - knowledge.plane_share) / sky.area)
-    _write_plane(rows, plane._table, *signals, knowledge.array.positions_m, summary, log_odds, sky.both_angles, table)
+    _write_plane(
+        rows,
+        plane._table,
+        *signals,
+        knowledge.array.positions_m,
+        summary,
+        log_odds,
+        knowledge.bias_deg,
+        sky.both_angles,
+        table,
+    )
 
 
 def bearings_of(knowledge: Knowledge, data: Dataset) -> Bearings:
@@ -70,7 +81,7 @@ def _write_room(
     noise: np.ndarray,
     frame: np.ndarray,
     both_angles: bool,
-    bar_scale: float,
+    bars: tuple[float, float],
     allowed: tuple[float, float],
     table: np.ndarray,
     clean: np.ndarray,
@@ -85,7 +96,7 @@ def _write_room(
         table[row, 0, AZIMUTH] = math.degrees(math.atan2(y, x)) % 360 % 360
         if both_angles:
             table[row, 0, ELEVATION] = math.degrees(math.atan2(z, math.hypot(x, y)))
-        table[row, 0, ERROR90] = min(math.degrees(summary[row, RADIUS90]) * bar_scale, 180.0)
+        table[row, 0, ERROR90] = min(math.hypot(math.degrees(summary[row, RADIUS90]) * bars[0], bars[1]), 180.0)
         if summary[row, FAR_SHARE] > _RIVAL_SHARE:
             table[row, 0, STATUS] = _AMBIGUOUS
         clean[row] = summary[row, MISFIT] < allowed[0] + allowed[1] * noise[row]
@@ -103,6 +114,7 @@ def _write_plane(
     positions: np.ndarray,
     summary: np.ndarray,
     log_odds: float,
+    bias_deg: float,
     both_angles: bool,
     table: np.ndarray,
 ) -> None:
@@ -122,7 +134,10 @@ def _write_plane(
         bar = min(bar, 0.5)
         extent = 1.36 * bar * bar if both_angles else 1.52 * bar  # of a normal law with this 90 % radius
         if log_odds + peak + math.log(extent) > summary[row, EVIDENCE]:
-            table[row, 0, AZIMUTH], table[row, 0, ERROR90] = plane[index, 0, AZIMUTH], plane[index, 0, ERROR90]
+            table[row, 0, AZIMUTH], table[row, 0, ERROR90] = (
+                plane[index, 0, AZIMUTH],
+                math.hypot(plane[index, 0, ERROR90], bias_deg),
+            )
             table[row, 0, STATUS] = plane[index, 0, STATUS]
             if both_angles:
                 table[row, 0, ELEVATION] = plane[index, 0, ELEVATION]

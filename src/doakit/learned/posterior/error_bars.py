@@ -9,7 +9,7 @@ from doakit.core.dataset import Dataset
 from doakit.learned.adaptation.report import placement_weights, row_errors_deg
 from doakit.learned.posterior.knowledge import Knowledge
 
-_INERTIA = 6  # the scale so far counts as this many placements
+_INERTIA = 8  # the scale so far counts as this many placements
 
 
 def with_bars_from(knowledge: Knowledge, answers: list[tuple[Bearings, Dataset]]) -> Knowledge:

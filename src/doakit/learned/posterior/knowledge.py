@@ -32,6 +32,7 @@ class Knowledge:
     elevations: np.ndarray = field(default_factory=lambda: np.zeros(91))  # labelled placements, per 2° from −90°
     plane_share: float = 0.1  # the prior probability that a row is one clean plane wave
     bar_scale: float = 1.0  # makes the error bars hold on held-out placements
+    bias_deg: float = 0.0  # the 90 % bound on an error common to all rows, which widens every bar
 
     def signals(self, data: Dataset) -> Signals:
         return read_signals(data.cov, data.frequency_hz, data.snapshots, self.calibration)
@@ -49,7 +50,9 @@ class Knowledge:
         )
 
     def without_room(self) -> "Knowledge":
-        return replace(self, local=None, support=np.zeros(1), width_rad=0.0, advantage=0.0)
+        return replace(
+            self, local=None, support=np.zeros(1), width_rad=0.0, advantage=0.0, bar_scale=max(self.bar_scale, 1.0)
+        )
 
     def log_density(self, rows: Steered) -> np.ndarray:
         """Of each row in a room, given its direction."""

@@ -9,7 +9,7 @@ from doakit.learned.posterior.mixture import Mixture
 from doakit.learned.posterior.sky import Sky
 
 _STATISTICS, _RESPONSE = "statistics.safetensors", "response.safetensors"
-_NUMBERS = ("width_rad", "advantage", "plane_share", "bar_scale")
+_NUMBERS = ("width_rad", "advantage", "plane_share", "bar_scale", "bias_deg")
 
 
 def pack(knowledge: Knowledge) -> dict[str, bytes]:

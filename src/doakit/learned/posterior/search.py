@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from doakit.classical.matrices import squared
 from doakit.classical.search.sky import phasor
 from doakit.support.kernels import kernel
 from doakit.support.lean_kernels import lean_kernel
@@ -16,6 +17,10 @@ _LONGITUDE, _LATITUDE, _WIDE, _HIGH, _PRIOR, _MASS, _KNOT, _PIECE = 3, 4, 5, 6, 
 FREQUENCY_STEP = 1e-3  # rows whose frequencies round alike share one table of steering vectors
 _FAINT_BEAM = 0.15  # cells with less than this share of the strongest beam's power are skipped
 _MAX_SPLITS = 40
+
+# Any row may also be a stray: the direct path, with this share of its power spread evenly. So a row unlike all that
+# the model has learned gets the strongest beam's direction and a wide bar, not the direction whose scatter is widest.
+STRAY_SHARE, STRAY_ECHO = 0.03, 0.35
 
 
 def cell_pieces(cells: np.ndarray, local_directions: np.ndarray, prior: np.ndarray, knot: np.ndarray) -> np.ndarray:
@@ -44,24 +49,41 @@ def _steer_one(
 
 
 @lean_kernel
+def _stray_trace(size: int) -> tuple[float, float]:
+    """(a, b) such that the stray component's tr(P Z) is a − b |beam|²."""
+    across = STRAY_ECHO / size
+    along = 1 - STRAY_ECHO + across
+    scale = np.exp((np.log(along / STRAY_SHARE) + (size - 1) * np.log(across)) / size)
+    return scale / across, scale * (1 / across - 1 / along) / size
+
+
+@lean_kernel
 def _likelihood(
-    vectors: np.ndarray, row: int, steering: np.ndarray, column: int, tables: np.ndarray, knot: int, work: np.ndarray
+    vectors: np.ndarray,
+    row: int,
+    steering: np.ndarray,
+    column: int,
+    tables: np.ndarray,
+    knot: int,
+    stray: tuple[float, float],
+    work: np.ndarray,
 ) -> float:
     """Σ over components of tr(P Z)^−M, where Z is the row's signal with the direction's steering taken out.
 
     Hermitian matrices are held as real + imaginary part, which makes the trace a plain dot product.
     """
-    size = vectors.shape[2]
+    size, first_beam, second_beam = vectors.shape[2], 0j, 0j
     for i in range(size):
         undo = complex(steering[0, i, column], -steering[1, i, column])
         first, second = vectors[row, 0, i] * undo, vectors[row, 1, i] * undo
         work[0, i], work[1, i], work[2, i], work[3, i] = first.real, first.imag, second.real, second.imag
+        first_beam, second_beam = first_beam + first, second_beam + second
     for i in range(size):
         a, b, c, d = work[0, i] + work[1, i], work[1, i] - work[0, i], work[2, i] + work[3, i], work[3, i] - work[2, i]
         start = np.uintp(i * size)
         for j in range(np.uintp(size)):
             work[4, start + j] = a * work[0, j] + b * work[1, j] + c * work[2, j] + d * work[3, j]
-    total = 0.0
+    total = (1 / (stray[0] - stray[1] * (squared(first_beam) + squared(second_beam)))) ** size
     for component in range(tables.shape[1]):
         trace = np.float32(0)
         for entry in range(size * size):
@@ -73,11 +95,11 @@ def _likelihood(
 @kernel
 def densities(vectors: np.ndarray, steering: np.ndarray, tables: np.ndarray, knot: np.ndarray) -> np.ndarray:
     """The likelihood (rows, directions) of rows that share a frequency and a noise level."""
-    work = np.empty((5, tables.shape[2]), np.float32)
+    work, stray = np.empty((5, tables.shape[2]), np.float32), _stray_trace(vectors.shape[2])
     likelihood = np.empty((len(vectors), len(knot)))
     for row in range(len(vectors)):
         for column in range(len(knot)):
-            likelihood[row, column] = _likelihood(vectors, row, steering, column, tables, knot[column], work)
+            likelihood[row, column] = _likelihood(vectors, row, steering, column, tables, knot[column], stray, work)
     return likelihood
 
 
@@ -101,7 +123,7 @@ def summarise(
     pieces = np.empty((len(cells) + 8 * _MAX_SPLITS, _PIECE))
     beam, chord = np.empty((3, len(cells)), np.float32), np.empty((6, len(pieces)), np.float32)
     work, one = np.empty((5, size * size), np.float32), np.empty((2, size, 1), np.float32)
-    steering, steps = usual_steering, 0
+    steering, steps, stray = usual_steering, 0, _stray_trace(size)
     for row in order:
         wanted = round(np.log(wavenumber[row] / usual_wavenumber) / FREQUENCY_STEP)
         if wanted != steps:
@@ -115,7 +137,7 @@ def summarise(
             if beam[0, cell] >= faint:
                 for column in range(_PIECE):
                     pieces[count, column] = cells[cell, column]
-                fit = _likelihood(vectors, row, steering, cell, table, int(cells[cell, _KNOT]), work)
+                fit = _likelihood(vectors, row, steering, cell, table, int(cells[cell, _KNOT]), stray, work)
                 pieces[count, _MASS] = cells[cell, _PRIOR] * fit
                 total += pieces[count, _MASS]
                 count += 1
@@ -129,7 +151,7 @@ def summarise(
             total += pieces[heaviest, _MASS]
             for piece in range(count, count + added):
                 _steer_one(pieces, piece, positions, wavenumber[row], one, 0)
-                fit = _likelihood(vectors, row, one, 0, table, int(pieces[piece, _KNOT]), work)
+                fit = _likelihood(vectors, row, one, 0, table, int(pieces[piece, _KNOT]), stray, work)
                 pieces[piece, _MASS] = pieces[piece, _PRIOR] * fit
                 total += pieces[piece, _MASS]
             count += added

@@ -16,8 +16,12 @@ _ROUNDS = 8
 _LEAST_LEVERAGE = 0.2
 
 
-def self_calibrated(start: Knowledge, unlabelled: Dataset) -> Calibration:
-    """By turns, take the model's bearings as true, and fit the gains that make the rows most like single waves."""
+def self_calibrated(start: Knowledge, unlabelled: Dataset) -> tuple[Calibration, float]:
+    """By turns, take the model's bearings as true, and fit the gains that make the rows most like single waves.
+
+    Also gives the 90 % bound, in degrees, on the bias from the phase errors that the rows cannot reveal, on the
+    assumption that those are as large as the others.
+    """
     data, old, knowledge = unlabelled[:_ROWS], start.calibration, start.without_room()
     for last in [False] * _ROUNDS + [True]:
         bearing = knowledge.summarise(knowledge.signals(data))[:, BEARING : BEARING + 3] @ start.sky.frame
@@ -32,7 +36,9 @@ def self_calibrated(start: Knowledge, unlabelled: Dataset) -> Calibration:
         if last:
             gains = shrink_gains(gains, misfit, seen.weight.sum() / 2)
         knowledge = replace(knowledge, calibration=replace(old, response=gains[:, None] * known))
-    return knowledge.calibration
+    size, blind = slopes.shape
+    phase_variance = np.sum(np.angle(gains) ** 2) / max(size - 1 - blind, 1)
+    return knowledge.calibration, float(np.degrees(2 * start.sky.beam_rad * np.sqrt(phase_variance * blind / size)))
 
 
 def _blind_slopes(knowledge: Knowledge, bearing: np.ndarray) -> np.ndarray:

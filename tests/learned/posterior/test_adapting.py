@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from rooms import RING, error_deg, office_model, record
+
+import doakit as dk
+
+
+def assert_same_bearings(model, other, data):
+    np.testing.assert_array_equal(model.predict(data).azimuth_deg, other.predict(data).azimuth_deg)
+
+
+@pytest.mark.parametrize("given", [("labelled",), ("unlabelled",), ("labelled", "unlabelled")])
+def test_a_recabled_array_in_a_new_room_is_learned_without_the_source(given):
+    data, test = {"labelled": record("hall", 12, 1), "unlabelled": record("hall", 500, 2)}, record("hall", 600, 3)
+    adapted = office_model().adapt(**{name: data[name] for name in given})
+    assert error_deg(adapted, test) < 0.5 * min(error_deg(office_model(), test), error_deg(dk.Music(RING), test))
+    assert 0.8 < dk.evaluate(adapted, test).coverage90 < 0.99
+    assert not adapted.report.declined
+
+
+def test_the_report_is_kept_with_the_model(tmp_path):
+    labelled = record("hall", 12, 1, azimuth_deg=(0, 180))
+    office_model().adapt(labelled=labelled).save(tmp_path / "hall.doa")
+    report = dk.load(tmp_path / "hall.doa").report
+    assert report.before_deg == pytest.approx(error_deg(office_model(), labelled))
+    assert report.music_deg == pytest.approx(error_deg(dk.Music(RING, elevation_deg=0), labelled))
+    assert report.after_deg < report.before_deg
+    assert 225 < report.wanted[0][0] < 315
+    assert f"{report.after_deg:.1f}°" in str(report)
+
+
+def test_labels_among_the_unlabelled_rows_change_no_weight(tmp_path):
+    rows = record("hall", 200, 2)
+    shuffled = rows.replace(azimuth_deg=np.random.default_rng(0).permutation(rows.azimuth_deg), group=0)
+    for name, data in {"a": rows, "b": shuffled, "c": rows.without_labels()}.items():
+        office_model().adapt(unlabelled=data).save(tmp_path / name)
+    assert len({file.read_bytes() for file in tmp_path.iterdir()}) == 1
+
+
+@pytest.mark.parametrize(("labels", "others"), [(0, 400), (1, 0), (4, 0), (12, 400)])
+def test_no_shift_does_no_harm(labels, others):
+    labelled, unlabelled = (record("office", count, count) if count else None for count in (labels, others))
+    test = record("office", 600, 3)
+    assert error_deg(office_model().adapt(None, labelled, unlabelled), test) < 1.05 * error_deg(office_model(), test)
+
+
+@pytest.mark.parametrize("labels", [0, 6])
+@pytest.mark.parametrize("place", ["office", "hall"])
+def test_a_narrow_sector_does_no_harm_inside_or_outside_it(place, labels):
+    sector = {"azimuth_deg": (0, 60)}
+    labelled = record(place, labels, 1, **sector) if labels else None
+    adapted = office_model().adapt(None, labelled, record(place, 300, 2, **sector))
+    for test in (record(place, 400, 3, **sector), record(place, 400, 3)):
+        assert error_deg(adapted, test) < 1.05 * error_deg(office_model(), test)
+
+
+def test_rows_that_repeat_a_few_placements_are_declined():
+    adapted = office_model().adapt(unlabelled=record("hall", 4, 1, repeats=100))
+    assert "too few places" in str(adapted.report)
+    assert_same_bearings(adapted, office_model(), record("hall", 50, 3))
+
+
+def test_a_model_that_is_worse_on_held_out_placements_is_not_kept():
+    labelled = record("office", 8, 1)
+    mistyped = labelled.replace(azimuth_deg=labelled.azimuth_deg + 25 * (-1) ** np.arange(8))
+    adapted = office_model().adapt(labelled=mistyped)
+    assert adapted.report.after_deg > adapted.report.before_deg
+    assert "declined" in str(adapted.report)
+    assert_same_bearings(adapted, office_model(), record("office", 50, 3))
+
+
+def test_a_line_adapted_without_labels_allows_for_the_slope_that_it_cannot_see():
+    line = {"array": dk.Array.linear(6, 0.11), "azimuth_deg": (-50, 50)}
+    model = dk.Posterior(rooms=5).fit(record("office", 300, 0, **line))
+    adapted = model.adapt(unlabelled=record("hall", 400, 1, **line))
+    assert adapted.weights.bias_deg > 2
+    assert dk.evaluate(adapted, record("hall", 400, 2, **line)).coverage90 > 0.8
+
+
+def test_without_calibration_the_response_stays():
+    adapted = office_model().adapt(labelled=record("hall", 12, 1), calibration=False)
+    np.testing.assert_array_equal(adapted.calibration.response, office_model().calibration.response)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "most_deg"),
+    [
+        ("ble_two_rooms/breakroom", "ble_two_rooms/anteroom", 9.0),
+        ("traced_rooms/conference", "traced_rooms/hall", 3.2),
+    ],
+)
+def test_the_public_tasks(data_folder, source, target, most_deg):
+    room = dk.read(data_folder / f"{target}.npz")
+    labelled, rest = room[room.extras["fold"] == 0], room[room.extras["fold"] != 0]
+    adapted = dk.Posterior().fit(dk.read(data_folder / f"{source}.npz")).adapt(None, labelled, rest)
+    scores = dk.evaluate(adapted, rest)
+    assert scores.mae_deg < most_deg
+    assert 0.8 < scores.coverage90 < 0.98
