@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from recording_files import SWITCHED_LINE, bearings, json_lines, tone_packet
@@ -93,3 +95,17 @@ def test_the_measured_logs_go_through_dataset_and_evaluate(doakit, data_folder, 
     published = published[(abs(published.azimuth_deg[:, None] - np.unique(data.azimuth_deg)) < 1e-3).any(axis=1)]
     assert len(published) >= 56
     assert np.percentile((shapes(published) @ shapes(data).conj().T).real.max(axis=1), 5) > 0.999
+
+
+def test_packets_pool_by_time_across_their_channels(doakit, tmp_path, line):
+    packets = [
+        {
+            "channel": str(36 * (k % 2)),
+            "time_s": 5 + k / 4,
+            "samples": tone_packet(10 + 20 * (k // 4), channel=36 * (k % 2)),
+        }
+        for k in range(8)
+    ]
+    (tmp_path / "a.json").write_text("[\n" + ",\n".join(map(json.dumps, packets)) + "\n]")
+    found = bearings(doakit("estimate", tmp_path / "a.json", "--array", line, "--pool", "--window", "1s"))
+    assert [(row["row"], row["time_s"], round(row["azimuth_deg"], -1)) for row in found] == [(0, 0, 10), (4, 1, 30)]

@@ -1,7 +1,10 @@
 """Cut and corrupted files give rows or one InputError, in bounded memory."""
 
+import json
 import tracemalloc
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 
 import numpy as np
 import pytest
@@ -104,3 +107,32 @@ def test_damage_gives_rows_or_a_refusal(cases, name):
             damaged.write_bytes(whole)
 
     check()
+
+
+def leaves(node, trail=()):
+    items = node.items() if isinstance(node, dict) else enumerate(node[:2]) if isinstance(node, list) else ()
+    return [trail] * bool(trail) + [leaf for key, child in items for leaf in leaves(child, (*trail, key))]
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_value_in_any_metadata_field_gives_rows_or_a_refusal(cases):
+    path, _, options = cases["sigmf"]
+    whole = path.read_text()
+
+    @settings(max_examples=150)
+    @given(
+        st.sampled_from(leaves(json.loads(whole))),
+        st.sampled_from([0, -1, 7, 2**62, 2**70, 1e-300, 1e300, None, True, "", "\0", "0001-01-01T00:00:00Z", [], {}]),
+        st.sampled_from([{}, {"tune_hz": 4e8, "bandwidth_hz": 1.2e6}, {"start": 1e-6, "window": "8samples"}]),
+    )
+    def check(trail, value, cuts):
+        document = json.loads(whole)
+        reduce(getitem, trail[:-1], document)[trail[-1]] = value
+        path.write_text(json.dumps(document))
+        with suppress(dk.InputError):
+            assert len(dk.read(path, **options, **cuts))
+
+    try:
+        check()
+    finally:
+        path.write_text(whole)

@@ -12,7 +12,7 @@ from doakit.core.switching import SwitchedArray, Switching
 from doakit.core.units import LIGHT_M_S, parse_hz
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError, about
-from doakit.support.table_file import parse_number, read_table
+from doakit.support.table_file import TABLE_SUFFIXES, parse_number, read_table
 from doakit.support.toml_file import Section, read_toml, validated
 
 Hertz = Annotated[float, pydantic.BeforeValidator(parse_hz)]
@@ -88,7 +88,7 @@ def load_array(description: AnyPath) -> Array:
 
     The presets are `kraken:R`, `circular:M:R`, `linear:M:D` and `rectangular:ROWS:COLUMNS:D`, in metres.
     """
-    if Path(description).suffix.lower() in (".csv", ".tsv"):
+    if Path(description).suffix.lower() in TABLE_SUFFIXES:
         return _from_table(description)
     shape, *sizes = str(description).lower().split(":")
     if Path(description).exists() or shape not in _KEYS_OF_SHAPE:
@@ -100,18 +100,24 @@ def load_array(description: AnyPath) -> Array:
         return validated({"shape": shape, **dict(zip(keys, map(parse_number, sizes), strict=True))}, ArraySpec).build()
 
 
-def _from_table(path: AnyPath) -> Array:
-    def unit_of(names: Collection[str]) -> str | None:
-        return next((unit for unit in _METRES if f"x_{unit}" in names and f"y_{unit}" in names), None)
+def is_positions_header(names: Collection[str]) -> bool:
+    return _unit_of(names) is not None
 
+
+def _unit_of(names: Collection[str]) -> str | None:
+    return next((unit for unit in _METRES if f"x_{unit}" in names and f"y_{unit}" in names), None)
+
+
+def _from_table(path: AnyPath) -> Array:
     positions_m = []
     with about(path):
-        for line, cells in islice(
-            read_table(path, lambda names: bool(unit_of(names)), "`x_m` and `y_m`"), MAX_ELEMENTS + 1
-        ):
-            unit = unit_of(cells) or "m"
+        for line, cells in islice(read_table(path, is_positions_header, "`x_m` and `y_m`"), MAX_ELEMENTS + 1):
+            unit = _unit_of(cells) or "m"
             with about(f"line {line}"):
                 if any(name.partition("_")[0] == "z" and name != f"z_{unit}" for name in cells):
                     raise InputError(f"z is not in the unit of x and y; name its column z_{unit}")
-                positions_m.append([_METRES[unit] * parse_number(cells.get(f"{axis}_{unit}", "0")) for axis in "xyz"])
+                place = [parse_number(cells.get(f"{axis}_{unit}", "0"), unit) for axis in "xyz"]
+            positions_m.append([_METRES[unit] * length for length in place])
+        if not positions_m:
+            raise InputError("lists no element; give one row per channel")
         return Array(positions_m)

@@ -40,7 +40,7 @@ def window_rows(sums: Sums, independence: float, keep_dc: bool) -> WindowRows:
     loud = _loud_slices(power, sums.counts * independence, sums.totals.shape[-1])
     bursts = {
         window: found
-        for window in np.flatnonzero(loud.any(axis=1))
+        for window in np.flatnonzero(loud.any(axis=1)).tolist()
         if (found := _bursts(sums.take(window), window, loud[window], independence, keep_dc))
     }
     if not bursts:

@@ -45,7 +45,7 @@ def to_snapshots(packets: np.ndarray, valid: np.ndarray, switching: Switching) -
     chosen, times_us = np.array([visit[:sweeps] for visit in visits]), sample_times_us(count)
     tone_mhz = _tone_mhz(packets * valid, times_us, len(switching.cycle))
     snapshots = packets[:, chosen] * np.exp(-2j * np.pi * tone_mhz[:, None, None] * times_us[chosen])
-    sound = valid[:, chosen].all(axis=1)
+    sound = valid[:, chosen].min(axis=1)
     sound[~sound.any(axis=1)] = True
     first = np.argsort(~sound, axis=1, kind="stable")[:, None]
     return np.take_along_axis(snapshots * sound[:, None], first, axis=2).astype(np.complex64), sound.sum(axis=1)

@@ -79,7 +79,7 @@ class FrontEnd:
 
     def _packet_rows(self, packets: Packets) -> Dataset:
         if self.tuning != Tuning():
-            raise InputError("holds packets, each of which is one row; leave out --tune, --bandwidth and --window")
+            raise InputError("holds packets, one row each; leave out --tune and --bandwidth; --window needs --pool")
         samples = packets.samples.astype(complex)
         cov = samples @ samples.conj().transpose(0, 2, 1) / packets.snapshots[:, None, None]
         columns = {"snapshots": packets.snapshots, "time_s": packets.time_s}

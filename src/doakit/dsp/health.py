@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from doakit.core.array import Array
+from doakit.core.dataset import Dataset
 
 TOO_LARGE = "the array is too large for this frequency"
 
@@ -70,7 +71,8 @@ def likely_wrong_type(probe: np.ndarray, sample_type: str) -> bool:
         sane = (size < 1e15) & ((size > 1e-25) | (size == 0))
         return bool(1 - sane.mean() > 0.02 and (~sane & ~np.isnan(size)).any())
     shares = np.array([np.bincount((part * 3.999).astype(int), minlength=4)[:4] for part in size]) / size.shape[1]
-    uniform = (abs(shares - 0.25) < 0.05).all(axis=1).any()  # the low half of a wider number
+    even = (abs(shares - 0.25) < 0.05).all(axis=1) & ((size > 0.99).mean(axis=1) < 0.03)  # and not by clipping
+    uniform = even.any()  # the low half of a wider number
     hollow = (size > 0.5).mean() > 0.85 and (size > 0.99).mean() < 0.6  # signed read as unsigned, or the reverse
     return bool(uniform or hollow)
 
@@ -126,7 +128,13 @@ def block_warnings(samples: np.ndarray, sample_type: str) -> tuple[str, ...]:
     piled = clipped(probe)
     if piled.any() and sample_type[2:] == "8":  # a clean tone also piles up on so few levels
         piled &= abs(probe.view(probe.real.dtype)).max(axis=1) > 0.99
-    return tuple(map(clipped_warning, np.flatnonzero(piled)))
+    return tuple(map(clipped_warning, np.flatnonzero(piled).tolist()))
+
+
+def row_warnings(data: Dataset) -> np.ndarray:
+    """What the front end found wrong with each row."""
+    own = data.extras.get("warnings")
+    return own if own is not None and own.shape == (len(data),) and own.dtype.kind == "U" else np.full(len(data), "")
 
 
 def clipped_warning(channel: int) -> str:

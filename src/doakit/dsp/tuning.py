@@ -10,6 +10,8 @@ DEFAULT_WINDOW_SAMPLES = 2**20  # where the sample rate is unknown
 DEFAULT_BANDWIDTH_HZ = 12_500.0
 MAX_TUNES = 64
 
+_LONGEST_WINDOW = 2**53
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -29,5 +31,7 @@ class Tuning:
 
     def window_samples(self, sample_rate_hz: float | None) -> int:
         if self.window is not None:
-            return min(self.window.samples(sample_rate_hz), 2**53)
-        return max(round(DEFAULT_WINDOW_S * sample_rate_hz), 64) if sample_rate_hz else DEFAULT_WINDOW_SAMPLES
+            return min(self.window.samples(sample_rate_hz), _LONGEST_WINDOW)
+        if sample_rate_hz is None:
+            return DEFAULT_WINDOW_SAMPLES
+        return min(max(round(DEFAULT_WINDOW_S * sample_rate_hz), 64), _LONGEST_WINDOW)

@@ -9,7 +9,8 @@ import numpy as np
 
 from doakit.core.dataset import Dataset
 from doakit.dsp.bursts import holds_signal
-from doakit.pipeline.inputs import inputs_of, refuse_overwriting
+from doakit.dsp.health import row_warnings
+from doakit.pipeline.inputs import Input, inputs_of, refuse_overwriting
 from doakit.pipeline.inspection import fault_counts
 from doakit.pipeline.labels_sheet import Entry, read_sheet
 from doakit.pipeline.read import read_input
@@ -25,11 +26,9 @@ def build_dataset(
 ) -> Dataset:
     """One group per placement. With `squelch`, rows of noise are left out, since their label would be false."""
     entries, parts = read_sheet(sheet), list[Dataset]()
+    refuse_overwriting(output, [Input.of(sheet)])
     groups = {placement: number for number, placement in enumerate(dict.fromkeys(one.placement for one in entries))}
     with about(sheet):
-        for entry in entries:
-            with about(f"line {entry.line}"):
-                refuse_overwriting(output, inputs_of(entry.files, reading.facts))
         jobs = (
             entries
             if workers == HERE
@@ -61,13 +60,12 @@ def _rows(reading: Reading, squelch: bool, entry: Entry) -> Dataset:
         if not heard.any():
             raise InputError(f"{name} holds only noise; remove its row, check --tune, or give --no-squelch")
     if not heard.all():
-        note(f"{name}: Left out {counted(np.count_nonzero(~heard), 'row')} of {len(data)} without a signal.")
+        note(f"{name}: Left out {counted(int((~heard).sum()), 'row')} of {len(data)} without a signal.")
     data = data[heard]
     for fault in fault_counts(data):
         note(f"{name}: {fault}.")
-    warnings = data.extras.get("warnings", np.full(len(data), ""))
     return data.replace(
         azimuth_deg=None if math.isnan(entry.azimuth_deg) else entry.azimuth_deg,
         elevation_deg=None if math.isnan(entry.azimuth_deg) else entry.elevation_deg,
-        extras={"warnings": warnings, "file": np.full(len(data), name)},
+        extras={"warnings": row_warnings(data), "file": np.full(len(data), name)},
     )

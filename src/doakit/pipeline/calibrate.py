@@ -10,7 +10,6 @@ from doakit.classical.calibration import Calibration
 from doakit.core.dataset import Dataset
 from doakit.dsp.bursts import holds_signal
 from doakit.dsp.dead_channels import dead_channels
-from doakit.pipeline.build_dataset import build_dataset
 from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sheet, refuse_overwriting
 from doakit.pipeline.inspection import Facts, calibration_facts, fault_counts
 from doakit.pipeline.miswiring import find_miswiring
@@ -37,7 +36,7 @@ def calibrate(
         raise InputError("--elevation is that of the transmitter at --azimuth; give both")
     inputs = inputs_of(paths, reading.facts)
     refuse_overwriting(output, inputs)
-    parts = [_read(given, reading, splitter, output) for given in inputs]
+    parts = [_read(given, reading, splitter) for given in inputs]
     with about(inputs[0].name):
         data = Dataset.concat(parts)
         if azimuth_deg is not None:
@@ -76,11 +75,9 @@ def _from_bearings(data: Dataset) -> tuple[Calibration, Facts]:
     return calibration, facts
 
 
-def _read(given: Input, reading: Reading, splitter: bool, output: Path | None) -> Dataset:
+def _read(given: Input, reading: Reading, splitter: bool) -> Dataset:
     """A SigMF recording's calibration captures are used if they are of the kind that is asked for."""
-    if is_sheet(given.paths[0]):
-        return build_dataset(given.paths[0], reading, output=output)
-    if is_dataset(given.paths[0], reading.facts.variable):
+    if is_sheet(given.paths[0]) or is_dataset(given.paths[0], reading.facts.variable):
         return read_input(given, reading)
     opened = open_input(given, reading)
     if isinstance(recording := opened.recording, StreamRecording):

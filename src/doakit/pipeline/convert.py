@@ -24,7 +24,7 @@ def convert(paths: Sequence[AnyPath], output: Path, reading: Reading) -> None:
             raise InputError(f"{given.name}: is a dataset, and SigMF holds a stream of samples; name a recording")
     recordings = [open_input(given, reading) for given in inputs]
     for written in [output] if output.suffix.lower() == ".sigmf" else pair_of(output):
-        refuse_overwriting(written, inputs, [file for one in recordings for file in one.recording.description.files])
+        refuse_overwriting(written, inputs)
     first = recordings[0]
     for other in recordings[1:]:
         if other.known_array != first.known_array:

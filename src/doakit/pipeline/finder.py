@@ -9,7 +9,7 @@ from doakit.core.bearings import Bearings
 from doakit.core.dataset import Dataset
 from doakit.core.estimator import Estimator
 from doakit.dsp.block import join_warnings
-from doakit.dsp.health import TOO_LARGE, highest_frequency_hz
+from doakit.dsp.health import TOO_LARGE, highest_frequency_hz, row_warnings
 from doakit.pipeline.choice import Choice
 
 if TYPE_CHECKING:
@@ -59,9 +59,7 @@ class Finder:
         """With the rows' own warnings beside the estimator's."""
         found = self.estimator(data).predict(data)
         too_large = data.frequency_hz > highest_frequency_hz(data.array)
-        columns = [np.where(too_large, TOO_LARGE, "")] if too_large.any() else []
-        if (own := data.extras.get("warnings")) is not None and own.shape == (len(data),) and own.dtype.kind == "U":
-            columns.append(own)
-        for column in columns:
-            found = found.replace(warnings=join_warnings(column.repeat(found.sources), found.warnings))
+        for column in (np.where(too_large, TOO_LARGE, ""), row_warnings(data)):
+            if np.count_nonzero(column):
+                found = found.replace(warnings=join_warnings(column.repeat(found.sources), found.warnings))
         return found

@@ -12,6 +12,7 @@ from doakit.recordings.formats import format_of
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError, about
 from doakit.support.npz_file import ZIP_FAULTS
+from doakit.support.table_file import TABLE_SUFFIXES, has_header
 
 
 class Input(NamedTuple):
@@ -53,44 +54,48 @@ def is_dataset(path: AnyPath, variable: str | None = None) -> bool:
 
 
 def is_sheet(path: Path) -> bool:
-    return _is_table_with(path, "file|recording|path")
+    """Labels sheets, array files and Bluetooth logs can all be CSV, and their headers tell them apart."""
+    if path.suffix.lower() not in TABLE_SUFFIXES or not path.is_file():
+        return False
+    from doakit.pipeline.labels_sheet import is_sheet_header
+    from doakit.recordings.bluetooth_log import is_log_header
+
+    return has_header(path, is_sheet_header) and not has_header(path, is_log_header)
 
 
 def is_array(path: Path) -> bool:
     """An array file or a preset."""
-    is_preset = ":" in str(path) and str(path).partition(":")[0].isalpha() and not path.exists() and not path.drive
-    return (
-        is_preset or path.suffix.lower() == ".toml" or (_is_table_with(path, r"\bx\W*_?[cm]?m") and not is_sheet(path))
-    )
+    from doakit.core.array_file import is_positions_header
+
+    if path.suffix.lower() in TABLE_SUFFIXES and path.is_file():
+        return has_header(path, is_positions_header) and not is_sheet(path)
+    return path.suffix.lower() == ".toml" or (bool(re.match("[a-zA-Z]{2,}:", str(path))) and not path.exists())
 
 
-def _is_table_with(path: Path, heading: str) -> bool:
-    """Bluetooth logs, labels sheets and array files can all be CSV. Only the first has a channel and samples."""
-    if path.suffix.lower() not in (".csv", ".tsv") or not path.is_file():
-        return False
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        head = stream.read(4096).lower()
-    return bool(re.search(heading, head)) and not re.search(r"\b(samples|q_?[01]?)\b\W*[,;\t\n]", head)
-
-
-def refuse_overwriting(output: Path | None, inputs: Sequence[Input], others: Sequence[Path] = ()) -> None:
-    """Refuse an output that is a file of an input: itself, a shard, a frame, or the other half of a SigMF pair."""
+def refuse_overwriting(output: Path | None, inputs: Sequence[Input]) -> None:
+    """Refuse an output that is an input's file: a shard, a frame, a part of SigMF, or a recording on a sheet."""
     if output is None or not output.is_file():
         return
-    files = list(others)
-    for path in (path for given in inputs for path in given.paths):
-        if path.is_dir() or path.suffix.lower().startswith(".sigmf"):
-            beside = (path if path.is_dir() else path.parent).iterdir()
-            kinds = (".npz", ".iqf", ".sigmf-") if path.is_dir() else (".sigmf-",)
-            files += [
-                file
-                for file in beside
-                if file.suffix.lower().startswith(kinds)
-                and (path.is_dir() or path.suffix.lower() == ".sigmf-collection" or file.stem == path.stem)
-            ]
-        files.append(path)
-    if any(file.exists() and output.samefile(file) for file in files):
-        raise InputError(f"{output}: is also an input, and would be overwritten; name another output")
+    for given in inputs:
+        with about(given.name):
+            files = [file for path in given.paths for file in _files_of(path)]
+        if any(file.exists() and output.samefile(file) for file in files):
+            raise InputError(f"{output}: is also an input, and would be overwritten; name another output")
+
+
+def _files_of(path: Path, may_be_sheet: bool = True) -> list[Path]:
+    if may_be_sheet and is_sheet(path):
+        from doakit.pipeline.labels_sheet import read_sheet
+
+        listed = (match for entry in read_sheet(path, quiet=True) for name in entry.files for match in expand(name))
+        return [path, *(file for match in listed for file in _files_of(match, may_be_sheet=False))]
+    if path.is_dir():
+        return [file for file in path.iterdir() if file.suffix.lower().startswith((".npz", ".iqf", ".sigmf-"))]
+    if path.suffix.lower().startswith(".sigmf"):
+        from doakit.recordings.sigmf_files import find_streams
+
+        return [path, *(file for stream in find_streams([path])[0] for file in (stream.source, stream.data.path))]
+    return [path]
 
 
 def inputs_of(names: Sequence[AnyPath], facts: Facts) -> list[Input]:
@@ -101,7 +106,7 @@ def inputs_of(names: Sequence[AnyPath], facts: Facts) -> list[Input]:
             paths += expand(Path(name))
     if len(paths) == 1:
         return [Input.of(paths[0])]
-    inputs = []
+    inputs: list[Input] = []
     for members in channel_sets(paths):
         are_channels = len(members) > 1 and _holds_one_channel(members[0], len(members), facts)
         inputs += [Input.of(*members)] if are_channels else map(Input.of, members)

@@ -13,7 +13,7 @@ from doakit.core.dataset import Dataset
 from doakit.core.units import LIGHT_M_S, format_hz
 from doakit.dsp.bursts import holds_signal
 from doakit.dsp.dead_channels import dead_channels, dead_warnings
-from doakit.dsp.health import TOO_LARGE, highest_frequency_hz
+from doakit.dsp.health import TOO_LARGE, highest_frequency_hz, row_warnings
 from doakit.recordings.recording import counted
 
 if TYPE_CHECKING:
@@ -104,8 +104,7 @@ def fault_counts(data: Dataset) -> list[str]:
 def _faults(data: Dataset) -> Counter[str]:
     dead = dead_channels(data.cov, data.snapshots)
     texts = Counter(dead_warnings(dead).tolist() if dead.any() else ())
-    if (own := data.extras.get("warnings")) is not None and own.dtype.kind == "U":
-        texts.update(own.ravel().tolist())
+    texts.update(row_warnings(data).tolist())
     faults: Counter[str] = Counter()
     for text, count in texts.items():
         faults.update(dict.fromkeys(filter(None, text.split("; ")), count))

@@ -51,14 +51,18 @@ class Entry(NamedTuple):
     tune_hz: float | None
 
 
-def read_sheet(path: Path) -> list[Entry]:
+def is_sheet_header(names: list[str]) -> bool:
+    return "file" in map(_meaning, names)
+
+
+def read_sheet(path: Path, *, quiet: bool = False) -> list[Entry]:
     with about(path):
-        rows = list(
-            islice(read_table(path, lambda names: "file" in map(_meaning, names), "a `file` column"), MAX_ROWS + 1)
-        )
+        rows = list(islice(read_table(path, is_sheet_header, "a `file` column"), MAX_ROWS + 1))
         if not 0 < len(rows) <= MAX_ROWS:
             raise InputError(f"lists {f'over {MAX_ROWS:,} recordings, the limit' if rows else 'no recording'}")
-        columns = _columns(rows[0].cells, path)
+        columns = _columns(rows[0].cells)
+        if not quiet and (unused := [name for name in rows[0].cells if name and name not in columns.values()]):
+            note(f"{path}: These columns are not used: {', '.join(unused)}.")
         entries = []
         for line, cells in rows:
             with about(f"line {line}"):
@@ -74,7 +78,7 @@ def _meaning(name: str) -> str | None:
     return next((meaning for meaning, spelling in _SPELLINGS.items() if re.fullmatch(spelling, name)), None)
 
 
-def _columns(names: Collection[str], path: Path) -> dict[str, str]:
+def _columns(names: Collection[str]) -> dict[str, str]:
     """The sheet's name for each column that doakit reads."""
     columns: dict[str, str] = {}
     for name in names:
@@ -83,8 +87,6 @@ def _columns(names: Collection[str], path: Path) -> dict[str, str]:
                 raise InputError(f"the column '{name}' is in a unit that is not read; give degrees, metres and seconds")
         elif columns.setdefault(meaning, name) != name:
             raise InputError(f"the columns '{columns[meaning]}' and '{name}' mean the same; remove one")
-    if unused := [name for name in names if name and _meaning(name) is None]:
-        note(f"{path}: These columns are not used: {', '.join(unused)}.")
     return columns
 
 
@@ -148,22 +150,16 @@ def _hertz(text: str, column: str) -> float:
 def _find(folder: Path, name: str) -> Path:
     """Relative to the sheet. As on Windows, backslashes separate folders, and letter case does not matter."""
     path = folder / name.replace("\\", "/")
-    if (
-        path.exists()
-        or re.search(r"[*?]", path.name)
-        or path.with_suffix(".sigmf-meta").exists() * (path.suffix == ".sigmf")
-    ):
+    if path.exists() or re.search(r"[*?]", path.name):
         return path
     found = Path(path.anchor)
     for part in path.parts[bool(path.anchor) :]:
-        alike = (
-            [child for child in found.iterdir() if child.name.casefold() == part.casefold()]
-            if found.is_dir() and not (found / part).exists()
-            else [found / part]
-        )
-        if len(alike) != 1 or not alike[0].exists():
-            raise InputError(f"there is no file {path}; give its path from the sheet's folder")
-        found = alike[0]
+        if found.is_dir() and not (found / part).exists():
+            alike = [child.name for child in found.iterdir() if child.name.casefold() == part.casefold()]
+            part = alike[0] if len(alike) == 1 else part
+        found /= part
+    if not found.exists():
+        raise InputError(f"there is no file {path}; give its path from the sheet's folder")
     return found
 
 

@@ -28,9 +28,8 @@ class Miswiring(NamedTuple):
 
     def __str__(self) -> str:
         listed = ", ".join(str(position) for position in (self.positions_m.round(5) + 0.0).tolist())
-        return (
-            f"{self.name}. {self.mend}{', or in' if self.mend else 'In'} the array file write\npositions_m = [{listed}]"
-        )
+        lead = f"{self.mend}, or in" if self.mend else "In"
+        return f"{self.name}. {lead} the array file write\npositions_m = [{listed}]"
 
 
 class _Judge:
@@ -93,7 +92,7 @@ def find_miswiring(data: Dataset) -> list[Miswiring]:
     misfits = np.array([judge.misfit(candidate.positions_m) for candidate in candidates])
     # The fewer the numbers observed, the closer some wrong wiring comes by chance.
     freedom = (judge.directions - judge.free_phases) * (judge.live - 1)
-    chance = (1e-3 / len(candidates)) ** (2 / max(freedom, 1))
+    chance = (1e-3 / len(candidates)) ** (2 / max(int(freedom), 1))
     if stated < _GOOD_FIT or misfits.min() > stated * min(chance, 0.75):
         return []
     found: list[Miswiring] = []

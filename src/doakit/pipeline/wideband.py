@@ -1,6 +1,7 @@
 """Bearings of a band so wide that one wavelength cannot stand for it: sound, or radio near its own bandwidth."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,13 +48,13 @@ def wideband_bearings(opened: Opened, reading: Reading, finder: Finder) -> Itera
         is_sound = window.samples.dtype.kind != "c"
         if not is_sound and window.frequency_hz is None:
             raise InputError("does not say its centre frequency; give --frequency")
-        tune_hz, edges = tuning.tunes_hz[0] if tuning.tunes_hz else window.frequency_hz, {}
+        tune_hz, low_hz, high_hz = tuning.tunes_hz[0] if tuning.tunes_hz else window.frequency_hz, None, None
         if tuning.bandwidth_hz and tune_hz:
-            edges = {"low_hz": tune_hz - tuning.bandwidth_hz / 2, "high_hz": tune_hz + tuning.bandwidth_hz / 2}
+            low_hz, high_hz = tune_hz - tuning.bandwidth_hz / 2, tune_hz + tuning.bandwidth_hz / 2
         elif tuning.bandwidth_hz or tuning.tunes_hz:
             raise InputError("a part of a wide band needs both --tune and --bandwidth")
         centre_hz = 0.0 if is_sound else window.frequency_hz or 0.0
-        found = estimator.predict(split_band(window.samples, window.sample_rate_hz, centre_hz, **edges))
+        found = estimator.predict(split_band(window.samples, window.sample_rate_hz, centre_hz, low_hz, high_hz))
         own = np.array("; ".join(window.warnings + health.block_warnings(window.samples, window.sample_type)))
         yield found.replace(time_s=window.time_s, warnings=join_warnings(own, found.warnings))
         rows += 1
@@ -83,7 +84,7 @@ def _windows(opened: Opened, reading: Reading) -> Iterator[Block]:
         while first < block.samples.shape[1]:
             room = length - sum(part.samples.shape[1] for part in held)
             time_s = block.time_s + first / block.sample_rate_hz
-            held.append(Block(**vars(block) | {"samples": block.samples[:, first : first + room], "time_s": time_s}))
+            held.append(replace(block, samples=block.samples[:, first : first + room], time_s=time_s))
             if held[-1].samples.shape[1] == room:
                 yield from _joined(held)
             first += room
@@ -94,4 +95,4 @@ def _joined(held: list[Block]) -> Iterator[Block]:
     """Empties `held` into one block, unless that would be too short."""
     parts, held[:] = held[:], []
     if sum(part.samples.shape[1] for part in parts) >= _SHORTEST_WINDOW:
-        yield Block(**vars(parts[0]) | {"samples": np.concatenate([part.samples for part in parts], axis=1)})
+        yield replace(parts[0], samples=np.concatenate([part.samples for part in parts], axis=1))

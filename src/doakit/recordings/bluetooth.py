@@ -33,9 +33,10 @@ def open_bluetooth(path: Path, facts: Facts) -> PacketRecording:
             "holds Bluetooth packets, which do not say how the antennas were switched; "
             "give --array with a [switching] table that has the `pattern`"
         )
-    start_unix_s = first.time_s if first.is_unix_time and not np.isnan(first.time_s) else None
+    timed = next((one for one in opening if isinstance(one, Packet) and not np.isnan(one.time_s)), None)
+    start_unix_s = timed.time_s if timed and timed.is_unix_time else None
     description = Description("Bluetooth constant-tone packets", facts.array.size, start_unix_s=start_unix_s)
-    return PacketRecording(description, partial(_read, path, facts.array.switching, first.time_s))
+    return PacketRecording(description, partial(_read, path, facts.array.switching, timed.time_s if timed else 0.0))
 
 
 def _read(path: Path, switching: Switching, start_s: float) -> Iterator[Packets]:
@@ -58,7 +59,7 @@ def _read(path: Path, switching: Switching, start_s: float) -> Iterator[Packets]
 
 
 def _is_common(lengths: np.ndarray, length: int) -> bool:
-    return length // 2 in (45, 82) or np.count_nonzero(lengths == length) > max(len(lengths) / 20, 2)
+    return length // 2 in (45, 82) or int((lengths == length).sum()) > max(len(lengths) / 20, 2)
 
 
 def _converted(packets: list[Packet], switching: Switching, start_s: float) -> Packets:
@@ -68,7 +69,7 @@ def _converted(packets: list[Packet], switching: Switching, start_s: float) -> P
         rows = np.flatnonzero(lengths == length)
         values = np.array([packets[row].values for row in rows])
         limit = np.where(abs(values).max(axis=1, keepdims=True) > 128, 32768, 128)
-        valid = ((values > -limit) & (values < limit - 1)).reshape(len(rows), -1, 2).all(axis=2)
+        valid = ((values > -limit) & (values < limit - 1)).reshape(len(rows), -1, 2).min(axis=2)
         samples = np.where(values == -limit, 0, values).view(complex)  # that value is a mark, and no measurement
         with about(f"line {packets[rows[0]].line}"):
             samples = samples.conj() if is_conjugated(samples, switching) else samples

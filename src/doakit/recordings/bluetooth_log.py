@@ -13,7 +13,7 @@ from pydantic_core import from_json
 
 from doakit.dsp.constant_tone import MAX_SAMPLES, REFERENCE_SAMPLES
 from doakit.support.errors import InputError
-from doakit.support.table_file import Row, parse_number, read_table
+from doakit.support.table_file import TABLE_SUFFIXES, Row, parse_number, read_table
 
 _LONGEST_LINE = 2**16
 _ADVERTISING_MHZ = {37: 2402, 38: 2426, 39: 2480}
@@ -35,21 +35,21 @@ class Damaged(NamedTuple):
 
 
 def read_packets(path: Path) -> Iterator[Packet | Damaged]:
-    is_table = path.suffix.lower() in (".csv", ".tsv")
+    is_table = path.suffix.lower() in TABLE_SUFFIXES
     for line, source in _table_packets(path) if is_table else _lines(path):
         try:
             yield _packet(line, _table_fields(source) if is_table else _json_fields(source))
         except InputError as error:
             yield Damaged(line, str(error))
-        except (ValueError, TypeError, OverflowError):
-            yield Damaged(line, "is not a whole packet with `channel` and `samples`")
+        except (KeyError, ValueError, TypeError, OverflowError):
+            yield Damaged(line, "is not a whole packet with `channel` and `samples`, on a line of its own")
 
 
 def _lines(path: Path) -> Iterator[tuple[int, Any]]:
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
         for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), ""), 1):
-            if line.strip():
-                yield number, line
+            if packet := line.strip().strip("[],"):  # a JSON array with a packet on each line reads as well
+                yield number, packet
 
 
 def _json_fields(line: str) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def _json_fields(line: str) -> dict[str, Any]:
     return {key.lower(): value for key, value in fields.items()}
 
 
-def _is_header(names: list[str]) -> bool:
+def is_log_header(names: list[str]) -> bool:
     given = {name.replace("_", "") for name in names}
     one_row_each = "samples" in given or {"i0", "q0"} <= given or {"i1", "q1"} <= given
     return bool(given & {"channel", "frequencyhz"}) and (one_row_each or {"i", "q"} <= given)
@@ -75,7 +75,7 @@ def _table_packets(path: Path) -> Iterator[tuple[int, Any]]:
             raise InputError("has one sample per row, but no `packet` column to say which belong together; add one")
         return row.cells[column], row.cells.get("channel")
 
-    for _, group in groupby(read_table(path, _is_header, _WANTED), packet_of):
+    for _, group in groupby(read_table(path, is_log_header, _WANTED), packet_of):
         rows = list(islice(group, 1024))
         yield rows[0].line, [row.cells for row in rows]
 
@@ -94,7 +94,7 @@ def _table_fields(rows: list[dict[str, str]]) -> dict[str, Any]:
         samples = list(map(int, cells))
     except ValueError:
         samples = [parse_number(cell) for cell in cells]  # type: ignore[misc]
-    numbers = {name: parse_number(fields[name]) for name in ("channel", "frequency_hz", "time_s") if name in fields}
+    numbers = {name: parse_number(fields[name]) for name in ("channel", "frequency_hz") if name in fields}
     return fields | numbers | {"samples": samples}
 
 
@@ -110,21 +110,26 @@ def _packet(line: int, fields: Mapping[str, Any]) -> Packet:
             f"has {len(values) // 2} samples, and a standard report has 9 to {MAX_SAMPLES}; "
             "log one sample per slot, without oversampling"
         )
-    frequency_hz = float(fields["frequency_hz"]) if "frequency_hz" in fields else _channel_hz(fields.get("channel"))
+    frequency_hz = float(fields["frequency_hz"]) if "frequency_hz" in fields else _channel_hz(float(fields["channel"]))
     if not 0 < frequency_hz < math.inf:
         raise InputError("its `frequency_hz` is not positive")
     if "time_s" in fields:
-        time_s = float(fields["time_s"])
-        return Packet(line, values, frequency_hz, time_s if math.isfinite(time_s) else math.nan, False)
+        return Packet(line, values, frequency_hz, _seconds(fields["time_s"]), False)
     return Packet(line, values, frequency_hz, _unix_s(fields.get("date")), True)
 
 
-def _channel_hz(channel: Any) -> float:
+def _channel_hz(channel: float) -> float:
     if channel not in range(40):
-        raise InputError(
-            f"its `channel` is {str(channel)[:20]}; give Bluetooth's index from 0 to 39, or `frequency_hz`"
-        )
-    return 1e6 * _ADVERTISING_MHZ.get(channel, 2404 + 2 * channel + 2 * (channel > 10))
+        raise InputError(f"its `channel` is {channel:g}; give Bluetooth's index from 0 to 39, or `frequency_hz`")
+    return 1e6 * _ADVERTISING_MHZ.get(int(channel), 2404 + 2 * channel + 2 * (channel > 10))
+
+
+def _seconds(time_s: Any) -> float:
+    """A packet is of use without its time."""
+    try:
+        return parse_number(str(time_s), "s")
+    except InputError:
+        return math.nan
 
 
 def _unix_s(date: Any) -> float:

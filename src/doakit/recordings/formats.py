@@ -44,7 +44,7 @@ def format_of(path: Path) -> Format:
         head = stream.read(16)
     if not head:
         raise InputError("is empty; record or copy it again")
-    by_name = next((name for name, suffixes in _SUFFIXES.items() if suffix in suffixes), "raw")
+    by_name: Format = next((name for name, suffixes in _SUFFIXES.items() if suffix in suffixes), "raw")
     if by_name == "raw" and head.startswith(b'{"') and head.isascii():
         return "bluetooth"
     return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), by_name)

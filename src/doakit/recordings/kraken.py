@@ -47,7 +47,7 @@ def open_kraken(paths: Sequence[Path]) -> StreamRecording:
         raise InputError(f"holds no whole, synchronised data frame, only {listed}; record again once it is in sync")
     notes = (f"Left out {listed}.",) if listed else ()
     name = f"KrakenSDR, {counted(len(segments), 'frame')}"
-    return StreamRecording(Description(name, previous.channels, "", None, start_unix_s, notes, tuple(paths)), segments)
+    return StreamRecording(Description(name, previous.channels, "", None, start_unix_s, notes), segments)
 
 
 def _read_frame(path: Path, offset: int, header: FrameHeader, first: int, count: int) -> np.ndarray:

@@ -40,13 +40,15 @@ def open_raw(paths: Sequence[Path], facts: Facts) -> StreamRecording:
         return stacked([read_interleaved(path, 0, kind, each, first, count) for path in paths])
 
     layout = "one file per channel" if len(paths) > 1 else "interleaved"
-    description = Description(f"raw samples, {layout}", each * len(paths), kind.name, notes=notes, files=tuple(paths))
+    description = Description(f"raw samples, {layout}", each * len(paths), kind.name, notes=notes)
     return StreamRecording(description, [Segment(length, read, None, None)])
 
 
 def read_interleaved(path: Path, offset: int, kind: SampleType, channels: int, first: int, count: int) -> np.ndarray:
     width = kind.size * channels
-    return kind.decode(mapped(path, offset + first * width, count * width)).reshape(count, channels).T
+    stored = mapped(path, offset + first * width, count * width).view("c16" if kind.size == 16 else f"u{kind.size}")
+    by_channel = np.ascontiguousarray(stored.reshape(count, channels).T)  # while the samples are still small
+    return kind.decode(by_channel.view(np.uint8))
 
 
 def stacked(parts: list[np.ndarray]) -> np.ndarray:

@@ -24,7 +24,6 @@ class Description:
     array: Array | None = None
     start_unix_s: float | None = None
     notes: tuple[str, ...] = ()  # what was left out, and why
-    files: tuple[Path, ...] = ()  # read besides the one that was named
 
 
 class Recording(Protocol):

@@ -92,7 +92,6 @@ def open_sigmf(paths: list[Path], facts: Facts) -> Recording:
         _array(tracks, geometry, channels, common.speed_m_s or (facts.array.speed_m_s if facts.array else LIGHT_M_S)),
         tracks[0].captures[0].unix_s,
         tuple(notes),
-        tuple(file for stream in streams for file in (stream.source, stream.data.path)),
     )
     if common.packets:
         return PacketRecording(description, partial(_packets, segments))
@@ -166,7 +165,7 @@ def _read(tracks: list[_Track], start: int, first: int, count: int) -> np.ndarra
 
 def _labelled_spans(streams: list[Stream], tracks: list[_Track], length: int) -> list[tuple[int, int, Label]]:
     """(start, stop, label), the last first. An annotation without a count lasts to the end of its capture."""
-    spans = {}
+    spans: dict[tuple[int, int, Label], None] = {}
     for stream, track in zip(streams, tracks, strict=True):
         ends = [*track.starts[1:], length]
         for annotation in stream.meta.annotations:

@@ -50,7 +50,7 @@ class CalibrationMark(_Fields):
 
 class Global(_Fields):
     datatype: str = Field(alias="core:datatype")
-    sample_rate: float | None = Field(None, alias="core:sample_rate", ge=1e-3)
+    sample_rate: float | None = Field(None, alias="core:sample_rate", ge=1e-3, le=1e15)
     channels: int = Field(1, alias="core:num_channels", ge=1, le=MAX_ELEMENTS)
     offset: Count = Field(0, alias="core:offset")
     dataset: str | None = Field(None, alias="core:dataset")
@@ -66,7 +66,7 @@ class Global(_Fields):
 
 class Capture(_Fields):
     sample_start: Count = Field(0, alias="core:sample_start")
-    frequency: float | None = Field(None, alias="core:frequency", ge=0)
+    frequency: float | None = Field(None, alias="core:frequency", ge=0, le=1e15)
     time: datetime | None = Field(None, alias="core:datetime")
     global_index: Count | None = Field(None, alias="core:global_index")
     header_bytes: Count = Field(0, alias="core:header_bytes")
@@ -82,7 +82,7 @@ class Capture(_Fields):
 
     @property
     def unix_s(self) -> float | None:
-        return self.time and self.time.replace(tzinfo=self.time.tzinfo or UTC).timestamp()
+        return None if self.time is None else self.time.replace(tzinfo=self.time.tzinfo or UTC).timestamp()
 
     @property
     def fault(self) -> str | None:

@@ -40,5 +40,5 @@ def open_wav(paths: Sequence[Path], facts: Facts) -> StreamRecording:
         if file.frames > length or "should be" in file.extra_info.partition("\ndata")[2][:60]
     )
     name = f"{files[0].format}, {files[0].subtype}{', I and Q in pairs' if is_iq else ''}"
-    description = Description(name, tracks // (1 + is_iq), notes=notes, files=tuple(paths))
+    description = Description(name, tracks // (1 + is_iq), notes=notes)
     return StreamRecording(description, [Segment(length, read, None, float(files[0].samplerate))])

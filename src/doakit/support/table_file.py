@@ -4,11 +4,14 @@ import csv
 import math
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError
+
+TABLE_SUFFIXES = (".csv", ".tsv")
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
@@ -51,6 +54,19 @@ def read_table(path: AnyPath, is_header: Callable[[list[str]], bool], wanted: st
             raise InputError(f"line {above + reader.line_num}: {error}; check its quotes") from error
 
 
+def has_header(path: AnyPath, is_header: Callable[[list[str]], bool]) -> bool:
+    """Whether `read_table` would find its header, be the table sound or not."""
+    seen = []
+
+    def watched(names: list[str]) -> bool:
+        seen.append(is_header(names))
+        return seen[-1]
+
+    with suppress(InputError):
+        next(read_table(path, watched, ""), None)
+    return any(seen)
+
+
 def _find_header(
     lines: Iterator[str], is_header: Callable[[list[str]], bool], wanted: str
 ) -> tuple[int, str, list[str]]:
@@ -71,5 +87,5 @@ def parse_number(text: str, unit: str = "") -> float:
     plain = re.sub(rf"\s*(?:{unit})$", "", text, flags=re.IGNORECASE) if unit else text
     plain = plain.removeprefix("'").replace("−", "-").replace(",", ".")
     if not _NUMBER.fullmatch(plain) or not math.isfinite(float(plain)):
-        raise InputError(f"'{text[:40]}' is not a number; write it as 12.5 or 12,5")
+        raise InputError(f"{repr(text[:40]) if text else 'an empty cell'} is not a number; write it as 12.5 or 12,5")
     return float(plain)
