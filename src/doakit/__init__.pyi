@@ -29,6 +29,7 @@ from .learned.tree import Tree as Tree
 from .live.iterator import Live as Live
 from .pipeline.read import read as read
 from .pipeline.tracking import Tracker as Tracker
+from .pipeline.tracking import track as track
 from .simulation.scene import Scene as Scene
 from .simulation.simulate import simulate as simulate
 from .support.errors import InputError as InputError

@@ -133,7 +133,7 @@ def _adapt(choice: Choice, labelled: Dataset, source_data: Sequence[Path], path:
             labelled = labelled.replace(elevation_deg=0.0)
         source = read_all(source_data, Reading().or_array(model.card.array)) if source_data else None
         result = model.adapt(source=source, labelled=labelled)
-        report = result.report
+        report = result.report or AdaptationReport()
     if not _objection(report):
         result.save(path)
     return report

@@ -38,6 +38,7 @@ class Analyser:
         self._name, self._array = name, array
         self._front_end = FrontEnd(array)
         self._tracker: Tracker | None = None
+        self._finder: Finder | None = None
         self._rows, self._width = 0, 1
         self._number: int | None = None
 
@@ -81,8 +82,10 @@ class Analyser:
         if status := self._mismatch(data, setup.finder):
             return self._refuse(data.frequency_hz, data.time_s, status, frame)
         found = raw = self._numbered(setup.finder.bearings(data))
-        self._tracker = (self._tracker or Tracker()) if setup.track else None
-        if self._tracker:
+        if not setup.track or setup.finder is not self._finder:
+            self._tracker, self._finder = None, setup.finder  # an adapted model's bearings may lie well off the old
+        if setup.track:
+            self._tracker = self._tracker or Tracker()
             found = self._tracker.update(raw)
         estimator, tunes_hz = setup.finder.estimator(data), setup.tuning.tunes_hz
         return Update(data, raw, found, estimator, tunes_hz, frame.end_unix_s, frame.duration_s, frame.clock_s)

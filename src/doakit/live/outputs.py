@@ -75,6 +75,8 @@ class Station:
     def doa_value(self, fix: Fix) -> str:
         """377 fields. The bearing runs clockwise from +x, but the 360 values of the spectrum counter-clockwise."""
         heading_deg = self.heading_deg or 0.0
+        levels = np.minimum(fix.spectrum_db, -0.01)  # so that two decimals leave a broad peak one highest value
+        levels[fix.spectrum_db.argmax()] = 0
         fields = [
             round(1e3 * fix.end_unix_s),
             round(float(to_compass(fix.azimuth_deg)), 1) % 360,
@@ -89,7 +91,7 @@ class Station:
             heading_deg,
             "GPS",
             *"RRRR",
-            *(f"{level:.2f}" for level in fix.spectrum_db - fix.spectrum_db.min()),
+            *(f"{level:.2f}" for level in levels - levels.min()),
         ]
         return ", ".join(map(str, fields)) + " \n"
 

@@ -60,7 +60,7 @@ class Survey:
     def progress(self) -> float | None:
         """Of the recording that is under way, from 0 to 1."""
         recording = self._recording
-        return recording and min((time.monotonic() - recording.start_s) / recording.seconds, 1.0)
+        return None if recording is None else min((time.monotonic() - recording.start_s) / recording.seconds, 1.0)
 
     def record(self, azimuth_deg: float, elevation_deg: float | None, seconds: float) -> None:
         with self._lock:

@@ -33,7 +33,9 @@ class Replay:
             if first is None:
                 raise InputError("has no usable samples to replay; `doakit info` says what it holds")
         self.has_samples = isinstance(first[0], Block)
-        self.array = first[0].array if isinstance(first[0], Dataset) else self._opened and self._opened.known_array
+        self.array = self._opened.known_array if self._opened else None
+        if isinstance(first[0], Dataset):
+            self.array = first[0].array
 
     def run(self, sink: Sink) -> None:
         due_s = time.monotonic()

@@ -81,7 +81,12 @@ class Air:
 
 @kernel
 def _mix(
-    noise: np.ndarray, signals: np.ndarray, starts: np.ndarray, scale: float, response: np.ndarray, samples: np.ndarray
+    noise: np.ndarray,
+    signals: np.ndarray,
+    starts: np.ndarray,
+    scale: np.float32,
+    response: np.ndarray,
+    samples: np.ndarray,
 ) -> None:
     """samples[m] = scale · noise[starts[m]:] + Σ response[k, m] · signals[k, starts[-1]:], a run at a time."""
     for first in range(0, samples.shape[1], 2048):

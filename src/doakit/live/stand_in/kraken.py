@@ -31,7 +31,8 @@ class KrakenStandIn(StandIn):
         frame_s = self.frame_samples / self.air.sample_rate_hz
         if self._receive(link, 1024) != START:
             return
-        index, centre_hz, stages = int(self.time_s / frame_s), self.air.centre_hz, []
+        index, centre_hz = int(self.time_s / frame_s), self.air.centre_hz
+        stages: list[tuple[int, int, int]] = []
         while True:
             if centre_hz != self.air.centre_hz or (not stages and self.time_s < self._retuned_s + RETUNE_S):
                 centre_hz, stages = self.air.centre_hz, list(_RECALIBRATION)

@@ -6,30 +6,33 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from doakit.live.web.guard import Guard, Guarded
 from doakit.live.web.hub import Hub
 from doakit.live.web.view import View
 from doakit.support.errors import InputError
-from doakit.support.toml_file import Section
 
 
-class Tune(Section):
+class Wish(BaseModel, extra="forbid", allow_inf_nan=False):
+    """The body of a request."""
+
+
+class Tune(Wish):
     tune_hz: float | None = Field(gt=0, le=1e15)
     bandwidth_hz: float | None = Field(None, ge=1)
 
 
-class Settings(Section):
+class Settings(Wish):
     centre_hz: float | None = None
     gain_db: float | None = None  # negative for automatic
 
 
-class Switch(Section):
+class Switch(Wish):
     on: bool
 
 
-class Placement(Section):
+class Placement(Wish):
     azimuth_deg: float = Field(ge=-360, le=360)
     elevation_deg: float | None = Field(None, ge=-90, le=90)
     seconds: float = Field(5, ge=0.1, le=600)

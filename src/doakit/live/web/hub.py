@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import math
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -124,8 +125,13 @@ class Hub:
             self._changed.clear()
             if self._view.survey.progress == 1:
                 await asyncio.to_thread(self._view.survey.finish_if_due)
-            if self._pages:
+            if not self._pages:
+                continue
+            try:
                 self._json = await asyncio.to_thread(self._view.as_json)
+            except Exception:  # one frame that cannot be drawn must not freeze the page for good
+                logging.getLogger(__name__).exception("The dashboard cannot show this frame.")
+            else:
                 for fresh in self._pages:
                     fresh.set()
-                await asyncio.sleep(_SHORTEST_STEP_S)
+            await asyncio.sleep(_SHORTEST_STEP_S)

@@ -153,4 +153,4 @@ def _sky(spectrum: Spectrum, *, blank: bool) -> dict[str, Any] | None:
             (ring[:, None] * cells + cell).ravel(),
             np.nan_to_num(spectrum.power_db[0], nan=FLOOR_DB).astype(float).ravel(),
         )
-    return {"lowest_deg": lowest_deg, "power_db": levels.round().astype(int).reshape(_SKY_CELLS).tolist()}
+    return {"lowest_deg": lowest_deg, "power_db": levels.round(1).reshape(_SKY_CELLS).tolist()}

@@ -1,5 +1,6 @@
 """Following moving sources from row to row."""
 
-from doakit.pipeline.tracking.tracker import Tracker, track
+from doakit.pipeline.tracking.offline import track, track_parts
+from doakit.pipeline.tracking.tracker import Tracker
 
-__all__ = ["Tracker", "track"]
+__all__ = ["Tracker", "track", "track_parts"]

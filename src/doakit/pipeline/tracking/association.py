@@ -9,16 +9,19 @@ import numpy as np
 
 from doakit.core.bearings import AZIMUTH, ELEVATION, ERROR90, POWER, STATUS, Status
 from doakit.pipeline.tracking import sky_track
+from doakit.pipeline.tracking.sky_track import TURNING
 from doakit.support.kernels import kernel
+from doakit.support.lean_kernels import lean_kernel
 
 CLOCK = np.dtype((np.record, [("time_s", "f8"), ("interval_s", "f8")]))
 FOLLOWED, COASTING, NEW_TRACK = range(3)
 SPARE_TRACKS = 3
 
 _NONE, _HIDDEN = -1, -2  # in a track's `entry`: it has no bearing, or it shares one with another track
-_LEAST_FIT = 0.05
-_LEAST_SHARED_FIT = 1.0
+_LEAST_FIT = 0.02
+_LEAST_SHARED_FIT = 0.1
 _CONFIRMED_HITS = 5
+_SWITCH, _SWITCH_IF_MISSED = 0.002, 0.15  # the chance, per row, that a source or its surroundings change their ways
 _MEMORY_S = 2.5
 _LIFE_S = 10.0
 _NO_SOURCE = float(Status.NO_SOURCE)
@@ -27,12 +30,13 @@ _NO_SOURCE = float(Status.NO_SOURCE)
 @kernel
 def follow(
     rows: np.ndarray, time_s: np.ndarray, clock: np.ndarray, tracks: np.ndarray, banks: np.ndarray, taken: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Track the table `rows` (rows, sources, FIELDS). Returns the tracked table, and what happened to each entry.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Track the table `rows` (rows, sources, FIELDS). Returns the tracked table, and each entry's event and TURNING.
 
     `taken` (sources,) marks the places that some track has held.
     """
     tracked, events = rows.copy(), np.zeros(rows.shape[:2], np.int64)
+    turning = np.zeros(rows.shape[:2], TURNING)
     fits = np.empty((len(tracks), rows.shape[1]))
     for row in range(len(rows)):
         fading = _advance(clock[0], tracks, banks, time_s[row])
@@ -40,11 +44,11 @@ def follow(
         heard = _correct(tracks, banks, rows[row], fits, time_s[row], fading)
         if heard:
             _place(tracks, rows.shape[1], heard, taken, events[row])
-            _report(tracks, banks, rows[row], tracked[row], events[row])
-    return tracked, events
+            _report(tracks, banks, rows[row], tracked[row], events[row], turning[row])
+    return tracked, events, turning
 
 
-@kernel
+@lean_kernel
 def _advance(clock: np.record, tracks: np.ndarray, banks: np.ndarray, time_s: float) -> float:
     """Bring all tracks to `time_s`, and end those long unheard. Returns the factor by which their scores fade."""
     seconds = time_s - clock.time_s
@@ -56,16 +60,17 @@ def _advance(clock: np.record, tracks: np.ndarray, banks: np.ndarray, time_s: fl
     fading = np.exp(-min(max(seconds / memory_s, 0.02), 20.0)) if memory_s > 0 else 0.85
     for index, track in enumerate(tracks):
         track.score *= fading
+        switch = _SWITCH_IF_MISSED if track.entry == _NONE else _SWITCH
         track.entry = _NONE
         life_s = max(_LIFE_S, 4 * memory_s) if track.hits >= _CONFIRMED_HITS or track.slot >= 0 else memory_s
         if track.hits == 0 or seconds < -memory_s or time_s - track.heard_s > life_s:
             track.hits, track.slot, track.score = 0, _NONE, 0.0
         else:
-            sky_track.advance(track, banks[index], max(seconds, 0.0))
+            sky_track.advance(track, banks[index], max(seconds, 0.0), switch)
     return fading
 
 
-@kernel
+@lean_kernel
 def _assign(tracks: np.ndarray, banks: np.ndarray, entries: np.ndarray, fits: np.ndarray) -> None:
     """Pair tracks with bearings, the best fit first, and the tracks that hold a place before the others."""
     for index, track in enumerate(tracks):
@@ -85,7 +90,7 @@ def _assign(tracks: np.ndarray, banks: np.ndarray, entries: np.ndarray, fits: np
         tracks[best_index].entry = best_entry
 
 
-@kernel
+@lean_kernel
 def _owner(tracks: np.ndarray, entry: int) -> int:
     for index, track in enumerate(tracks):
         if track.entry == entry:
@@ -93,7 +98,7 @@ def _owner(tracks: np.ndarray, entry: int) -> int:
     return _NONE
 
 
-@kernel
+@lean_kernel
 def _correct(
     tracks: np.ndarray, banks: np.ndarray, entries: np.ndarray, fits: np.ndarray, time_s: float, fading: float
 ) -> int:
@@ -117,7 +122,7 @@ def _correct(
     return min(heard, len(entries))
 
 
-@kernel
+@lean_kernel
 def _hide_behind(tracks: np.ndarray, owner: int, fits: np.ndarray, fading: float) -> int:
     """Mark the tracks without a bearing that the owner's fits as well. Returns their number."""
     hidden, entry = 0, tracks[owner].entry
@@ -130,7 +135,7 @@ def _hide_behind(tracks: np.ndarray, owner: int, fits: np.ndarray, fading: float
     return hidden
 
 
-@kernel
+@lean_kernel
 def _weakest(tracks: np.ndarray) -> int:
     weakest, least = 0, np.inf
     for index, track in enumerate(tracks):
@@ -139,7 +144,7 @@ def _weakest(tracks: np.ndarray) -> int:
     return weakest
 
 
-@kernel
+@lean_kernel
 def _place(tracks: np.ndarray, slots: int, heard: int, taken: np.ndarray, events: np.ndarray) -> None:
     """Give a place to each track with a bearing that has earned one."""
     for track in tracks:
@@ -161,7 +166,7 @@ def _place(tracks: np.ndarray, slots: int, heard: int, taken: np.ndarray, events
         taken[track.slot] = True
 
 
-@kernel
+@lean_kernel
 def _holder(tracks: np.ndarray, slot: int) -> int:
     for index, track in enumerate(tracks):
         if track.slot == slot:
@@ -169,8 +174,15 @@ def _holder(tracks: np.ndarray, slot: int) -> int:
     return _NONE
 
 
-@kernel
-def _report(tracks: np.ndarray, banks: np.ndarray, entries: np.ndarray, out: np.ndarray, events: np.ndarray) -> None:
+@lean_kernel
+def _report(
+    tracks: np.ndarray,
+    banks: np.ndarray,
+    entries: np.ndarray,
+    out: np.ndarray,
+    events: np.ndarray,
+    turning: np.ndarray,
+) -> None:
     """A track without a bearing is reported only behind another, or in place of a stray bearing."""
     strays = 0
     for track in tracks:
@@ -188,9 +200,7 @@ def _report(tracks: np.ndarray, banks: np.ndarray, entries: np.ndarray, out: np.
                 stronger += other.slot >= 0 and other.entry == _NONE and other.score > track.score
             if stronger >= strays:
                 continue
-        sky_track.report(track, banks[index], out[slot])
+        sky_track.report(track, banks[index], out[slot], turning[slot])
         out[slot, STATUS], out[slot, POWER] = track.status, entries[max(track.entry, 0), POWER]
-        if np.isnan(entries[0, ELEVATION]):
-            out[slot, ELEVATION] = np.nan
         if track.entry < 0:
             events[slot] = COASTING

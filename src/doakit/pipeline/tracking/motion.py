@@ -1,132 +1,182 @@
-"""Motion along one axis of the sky, in degrees: a bank of constant-rate Kalman filters.
+"""Motion along one axis of the sky, in degrees: a bank of Kalman filters.
 
-Nobody knows in advance how fast a source turns, nor how much of an error bar is scatter that averages out. So there is
-one filter for each pair of an agility and a scatter, weighted by how well it has predicted (interacting multiple
-models). Errors follow Student's t with three degrees of freedom, which keeps a reflection from pulling far.
+The state is an offset, its rate, and a wobble with its own slope. A bearing is offset + wobble + scatter. The wobble is
+what reflections do as a source walks through them: an error that changes smoothly, and yet averages out (a damped
+oscillator driven by noise). Nobody knows in advance how agile a source is, nor how much of an error bar is wobble or
+scatter. So there is one filter for each combination, weighted by how well it has predicted (interacting multiple
+models). Errors follow Student's t with three degrees of freedom, which keeps a stray bearing from pulling far.
+
+A bank is one array of BANK_SHAPE, so that every loop runs along the filters and vectorises.
 """
 
 import numpy as np
 
-from doakit.support.kernels import kernel
+from doakit.support.lean_kernels import lean_kernel
 
-FILTER = np.dtype(
-    (np.record, [(name, "f8") for name in ("weight", "offset", "rate", "variance", "covariance", "rate_variance")])
-)
+OFFSET, RATE, WOBBLE, SLOPE = range(4)
+STATES = 4
+MEAN, WORK, TOTALS = range(STATES, STATES + 3)  # the rows before these are the covariance
+WEIGHT, MISS, SPREAD = range(3)  # in TOTALS
 
 # The spectral density of angular acceleration in deg²/s³, and the spread of the first rate in deg/s.
-_AGILITIES = ((1e-6, 0.05), (3e-3, 2.0), (0.1, 10.0), (3.0, 20.0), (100.0, 40.0), (3000.0, 80.0))
-# The share of a row's own standard error that is scatter, and further scatter in degrees that it does not know of.
-_SCATTERS = ((0.04, 0.0), (0.15, 0.0), (0.4, 0.0), (0.9, 0.0), (0.9, 1.5), (0.9, 5.0), (0.9, 15.0))
+AGILITIES = ((1e-6, 0.05), (3e-3, 2.0), (0.1, 10.0), (1.0, 15.0), (6.0, 20.0), (30.0, 30.0), (200.0, 40.0), (3e3, 80.0))
+_FORGOTTEN = 99  # a pace at which nothing is left of a wobble by the next row
+WHOLE_BAR = 0.9  # Student's t is wider than the normal distribution of the same scale
+# Scatter and wobble as shares of the rows' own standard error; further scatter in degrees that the rows do not know
+# of; and the wobble's pace in radians per row.
+ERRORS = (
+    *((share, 0, 0, _FORGOTTEN) for share in (0.012, 0.04, 0.13, 0.4, WHOLE_BAR)),
+    *((WHOLE_BAR, 0, extra, _FORGOTTEN) for extra in (1.5, 5, 15)),
+    *((0.025, share, 0, pace) for share in (0.45, WHOLE_BAR) for pace in (1.3, 0.6, 0.25)),
+)
+DAMPING = 0.3
 
-_ACCELERATION, _FIRST_RATE, _SHARE, _EXTRA = np.array([a + s for a in _AGILITIES for s in _SCATTERS]).T.copy()
-FILTERS = len(_SHARE)
+_ACCELERATION, _FIRST_RATE, _SCATTER, _WOBBLE, _EXTRA, _PACE = np.array(
+    [agility + errors for agility in AGILITIES for errors in ERRORS]
+).T.copy()
+FILTERS = len(_PACE)
+BANK_SHAPE = (TOTALS + 1, STATES, FILTERS)
 
-_SWITCH = 0.01  # the chance, per row, that the source or its surroundings change their ways
+# From one row to the next, (wobble, slope) goes through _STEP (2, 2, FILTERS), and gains _RENEWAL times its variance.
+_RINGING = np.sqrt(1 - DAMPING**2)
+_COS, _SIN = np.cos(_RINGING * _PACE), np.sin(_RINGING * _PACE) / _RINGING
+_STEP = np.exp(-DAMPING * _PACE) * np.array([[_COS + DAMPING * _SIN, _SIN], [-_SIN, _COS - DAMPING * _SIN]])
+_RENEWAL = np.eye(2)[..., None] - np.einsum("ikf,jkf->ijf", _STEP, _STEP)
 _T3_PEAK = 2 / (np.pi * np.sqrt(3))
 
 
-@kernel
-def _scatter(index: int, error: float) -> float:
-    return (_SHARE[index] * error) ** 2 + _EXTRA[index] ** 2
+@lean_kernel
+def _scatter(f: int, error: float, usual: float) -> float:
+    """Where a bar is mostly about something else, such as the other axis, its changes from row to row say nothing."""
+    return (_SCATTER[f] * (error if _SCATTER[f] == WHOLE_BAR else usual)) ** 2 + _EXTRA[f] ** 2
 
 
-@kernel
+@lean_kernel
 def start(bank: np.ndarray, error: float) -> None:
     """At offset 0, from one bearing with the standard error `error`."""
-    for index in range(FILTERS):
-        one = bank[index]
-        one.weight = 1 / FILTERS
-        one.offset = one.rate = one.covariance = 0.0
-        one.variance = _scatter(index, error)
-        one.rate_variance = _FIRST_RATE[index] ** 2
+    bank[:] = 0
+    for f in range(FILTERS):
+        wobble = (_WOBBLE[f] * error) ** 2
+        bank[TOTALS, WEIGHT, f] = 1 / FILTERS
+        bank[OFFSET, OFFSET, f] = _scatter(f, error, error) + wobble
+        bank[RATE, RATE, f] = _FIRST_RATE[f] ** 2
+        bank[WOBBLE, WOBBLE, f] = bank[SLOPE, SLOPE, f] = wobble
+        bank[OFFSET, WOBBLE, f] = bank[WOBBLE, OFFSET, f] = -wobble
 
 
-@kernel
-def mean(bank: np.ndarray) -> tuple[float, float]:
-    """Offset and rate."""
-    offset = rate = 0.0
-    for one in bank:
-        offset += one.weight * one.offset
-        rate += one.weight * one.rate
-    return offset, rate
-
-
-@kernel
-def spread(bank: np.ndarray) -> tuple[float, float, float]:
-    """The offset's variance, its covariance with the rate, and the rate's variance."""
-    offset, rate = mean(bank)
-    variance = covariance = rate_variance = 0.0
-    for one in bank:
-        variance += one.weight * (one.variance + (one.offset - offset) ** 2)
-        covariance += one.weight * (one.covariance + (one.offset - offset) * (one.rate - rate))
-        rate_variance += one.weight * (one.rate_variance + (one.rate - rate) ** 2)
-    return variance, covariance, rate_variance
-
-
-@kernel
-def scatter(bank: np.ndarray, error: float) -> float:
-    """The variance from row to row of bearings whose standard error is `error`."""
+@lean_kernel
+def mean(bank: np.ndarray, state: int) -> float:
     total = 0.0
-    for index in range(FILTERS):
-        total += bank[index].weight * _scatter(index, error)
+    for f in range(FILTERS):
+        total += bank[TOTALS, WEIGHT, f] * bank[MEAN, state, f]
     return total
 
 
-@kernel
-def advance(bank: np.ndarray, seconds: float) -> None:
-    """Mix a little of the whole bank into each filter, then predict."""
-    offset, rate = mean(bank)
-    variance, covariance, rate_variance = spread(bank)
-    for index in range(FILTERS):
-        one = bank[index]
-        one.weight = (1 - _SWITCH) * one.weight + _SWITCH / FILTERS
-        mixed = _SWITCH / FILTERS / one.weight
-        own, apart, faster = 1 - mixed, offset - one.offset, rate - one.rate
-        one.variance += mixed * (variance - one.variance + own * apart * apart)
-        one.covariance += mixed * (covariance - one.covariance + own * apart * faster)
-        one.rate_variance += mixed * (rate_variance - one.rate_variance + own * faster * faster)
-        one.rate += mixed * faster
-        one.offset += mixed * apart + one.rate * seconds
-        growth = _ACCELERATION[index] * seconds
-        one.variance += seconds * (2 * one.covariance + seconds * (one.rate_variance + growth / 3))
-        one.covariance += seconds * (one.rate_variance + growth / 2)
-        one.rate_variance += growth
-
-
-@kernel
-def _student(miss: float, variance: float) -> float:
-    return _T3_PEAK / (np.sqrt(variance) * (1 + miss * miss / (3 * variance)) ** 2)
-
-
-@kernel
-def density(bank: np.ndarray, offset: float, error: float) -> float:
-    """How likely a bearing at `offset` is, per degree."""
-    total = 0.0
-    for index in range(FILTERS):
-        one = bank[index]
-        total += one.weight * _student(offset - one.offset, one.variance + _scatter(index, error))
+@lean_kernel
+def covariance(bank: np.ndarray, i: int, j: int) -> float:
+    mean_i, mean_j, total = mean(bank, i), mean(bank, j), 0.0
+    for f in range(FILTERS):
+        total += bank[TOTALS, WEIGHT, f] * (bank[i, j, f] + (bank[MEAN, i, f] - mean_i) * (bank[MEAN, j, f] - mean_j))
     return total
 
 
-@kernel
-def correct(bank: np.ndarray, offset: float, error: float) -> None:
-    """Take in a bearing at `offset`."""
-    total = density(bank, offset, error)
-    for index in range(FILTERS):
-        one = bank[index]
-        miss, noise = offset - one.offset, _scatter(index, error)
-        one.weight *= _student(miss, one.variance + noise) / total
-        expected = one.variance + noise * (3 + miss * miss / (one.variance + noise)) / 3
-        gain, rate_gain = one.variance / expected, one.covariance / expected
-        one.offset += gain * miss
-        one.rate += rate_gain * miss
-        one.rate_variance -= rate_gain * one.covariance
-        one.covariance *= 1 - gain
-        one.variance *= 1 - gain
+@lean_kernel
+def passing_variance(bank: np.ndarray, error: float) -> float:
+    """The part that averages out, of bearings whose standard error is `error`."""
+    total = 0.0
+    for f in range(FILTERS):
+        total += bank[TOTALS, WEIGHT, f] * (_scatter(f, error, error) + (_WOBBLE[f] * error) ** 2)
+    return total
 
 
-@kernel
-def shift(bank: np.ndarray, offset: float, rate: float) -> None:
-    for one in bank:
-        one.offset += offset
-        one.rate += rate
+@lean_kernel
+def mix(bank: np.ndarray, switch: float) -> None:
+    """With the chance `switch`, a filter takes over from any other, and so starts from the whole bank's estimate."""
+    for i in range(STATES):
+        overall = mean(bank, i)
+        for f in range(FILTERS):
+            bank[WORK, i, f] = overall - bank[MEAN, i, f]
+    for f in range(FILTERS):
+        bank[TOTALS, SPREAD, f] = switch / FILTERS / ((1 - switch) * bank[TOTALS, WEIGHT, f] + switch / FILTERS)
+    for i in range(STATES):
+        for j in range(STATES):
+            overall = 0.0
+            for f in range(FILTERS):
+                overall += bank[TOTALS, WEIGHT, f] * (bank[i, j, f] + bank[WORK, i, f] * bank[WORK, j, f])
+            for f in range(FILTERS):
+                share = bank[TOTALS, SPREAD, f]
+                bank[i, j, f] += share * (overall - bank[i, j, f] + (1 - share) * bank[WORK, i, f] * bank[WORK, j, f])
+        for f in range(FILTERS):
+            bank[MEAN, i, f] += bank[TOTALS, SPREAD, f] * bank[WORK, i, f]
+    for f in range(FILTERS):
+        bank[TOTALS, WEIGHT, f] = (1 - switch) * bank[TOTALS, WEIGHT, f] + switch / FILTERS
+
+
+@lean_kernel
+def _step(vector: np.ndarray, seconds: float) -> None:
+    """Multiply each filter's `vector` (STATES, FILTERS) by its transition matrix."""
+    for f in range(FILTERS):
+        wobble, slope = vector[WOBBLE, f], vector[SLOPE, f]
+        vector[OFFSET, f] += seconds * vector[RATE, f]
+        vector[WOBBLE, f] = _STEP[0, 0, f] * wobble + _STEP[0, 1, f] * slope
+        vector[SLOPE, f] = _STEP[1, 0, f] * wobble + _STEP[1, 1, f] * slope
+
+
+@lean_kernel
+def advance(bank: np.ndarray, seconds: float, error: float) -> None:
+    """Predict the next row, for bearings whose usual standard error is `error`."""
+    for row in range(MEAN + 1):
+        _step(bank[row], seconds)
+    for i in range(STATES):
+        for j in range(i):
+            for f in range(FILTERS):
+                bank[i, j, f], bank[j, i, f] = bank[j, i, f], bank[i, j, f]
+    for row in range(STATES):
+        _step(bank[row], seconds)
+    for i in range(2):
+        for j in range(2):
+            growth = seconds ** (3 - i - j) / (3 - i - j)
+            for f in range(FILTERS):
+                bank[i, j, f] += _ACCELERATION[f] * growth
+                bank[WOBBLE + i, WOBBLE + j, f] += _RENEWAL[i, j, f] * (_WOBBLE[f] * error) ** 2
+
+
+@lean_kernel
+def _student(miss: float, spread: float) -> float:
+    return _T3_PEAK / (np.sqrt(spread) * (1 + miss * miss / (3 * spread)) ** 2)
+
+
+@lean_kernel
+def density(bank: np.ndarray, offset: float, error: float, usual: float) -> float:
+    """How likely a bearing at `offset` is, per degree. It leaves each filter's MISS and SPREAD."""
+    total = 0.0
+    for f in range(FILTERS):
+        own = bank[OFFSET, OFFSET, f] + 2 * bank[OFFSET, WOBBLE, f] + bank[WOBBLE, WOBBLE, f]
+        miss, spread = offset - bank[MEAN, OFFSET, f] - bank[MEAN, WOBBLE, f], abs(own) + _scatter(f, error, usual)
+        bank[TOTALS, MISS, f], bank[TOTALS, SPREAD, f] = miss, spread
+        total += bank[TOTALS, WEIGHT, f] * _student(miss, spread)
+    return total
+
+
+@lean_kernel
+def correct(bank: np.ndarray, offset: float, error: float, usual: float) -> None:
+    """Take in a bearing at `offset` with the standard error `error`, where that is `usual` on other rows."""
+    total = density(bank, offset, error, usual)
+    for f in range(FILTERS):
+        miss, spread = bank[TOTALS, MISS, f], bank[TOTALS, SPREAD, f]
+        bank[TOTALS, WEIGHT, f] *= _student(miss, spread) / total
+        bank[TOTALS, SPREAD, f] = 1 / (spread + _scatter(f, error, usual) * miss * miss / (3 * spread))
+    for i in range(STATES):
+        for f in range(FILTERS):
+            bank[WORK, i, f] = bank[OFFSET, i, f] + bank[WOBBLE, i, f]
+            bank[MEAN, i, f] += bank[WORK, i, f] * bank[TOTALS, SPREAD, f] * bank[TOTALS, MISS, f]
+    for i in range(STATES):
+        for j in range(STATES):
+            for f in range(FILTERS):
+                bank[i, j, f] -= bank[WORK, i, f] * bank[WORK, j, f] * bank[TOTALS, SPREAD, f]
+
+
+@lean_kernel
+def shift(bank: np.ndarray, state: int, change: float) -> None:
+    for f in range(FILTERS):
+        bank[MEAN, state, f] += change

@@ -67,7 +67,7 @@ export function wireControls(currentView) {
     const settings = () => ({ centre_hz: number(centre, 1e6), gain_db: /^auto/i.test(gain.value) ? -1 : number(gain) });
     if (await post("receiver", settings, "receiver-error")) $("receiver").reset();
   });
-  $("track").onchange = ({ target }) => post("track", () => ({ on: target.checked }), "receiver-error");
+  $("track").onchange = ({ target }) => post("track", () => ({ on: target.checked }), "track-error");
 
   onSubmit($("survey"), ({ azimuth, elevation, seconds }) => {
     const placement = () => ({ azimuth_deg: number(azimuth), elevation_deg: number(elevation), seconds: number(seconds) });

@@ -8,7 +8,7 @@ const COVERED_DEG = 15; // to each side of a placement
 
 export function drawDial(canvas, view, { sky, typedAzimuth }) {
   const { pen, width, height } = prepare(canvas);
-  const radius = Math.min(width, height) / 2 - 32;
+  const radius = Math.min(width, height) / 2 - 37;
   if (radius < 20) return;
   pen.translate(width / 2, height / 2);
   dot(pen, [0, 0], radius, colour("well"));
@@ -56,13 +56,14 @@ function drawSpectrum(pen, radius, levels) {
 function drawSky(pen, radius, { power_db: rings, lowest_deg: lowest }) {
   const fill = colour("accent");
   const depth = radius / rings.length;
+  const rangeDb = Math.min(Math.max(-Math.min(...rings.flat()), 3), RANGE_DB);
   rings.forEach((ring, index) => {
     const [outer, step] = [radius - index * depth, 360 / ring.length];
     ring.forEach((level, cell) => {
-      if (level <= -RANGE_DB) return;
+      if (level <= -rangeDb) return;
       const [from, to] = [(cell - 0.5) * step, (cell + 0.5) * step];
       const corners = [polar(from, outer), polar(to, outer), polar(to, outer - depth), polar(from, outer - depth)];
-      path(pen, corners, { fill, alpha: (1 + level / RANGE_DB) ** 2 });
+      path(pen, corners, { fill, alpha: (1 + level / rangeDb) ** 1.5 });
     });
   });
 }
@@ -77,7 +78,13 @@ function drawNeedle(pen, radius, { azimuth_deg: azimuth, error90_deg: error }, t
 
 function drawSpot(pen, radius, bearing, tint, lowest) {
   const centre = polar(bearing.azimuth_deg, radius * skyShare(bearing.elevation_deg ?? 0, lowest));
-  dot(pen, centre, ((bearing.error90_deg ?? 0) / (90 - lowest)) * radius, tint, 0.3);
+  const reach = ((bearing.error90_deg ?? 0) / (90 - lowest)) * radius;
+  pen.save();
+  path(pen, arc(0, 360, radius), {});
+  pen.clip();
+  pen.translate(...centre);
+  path(pen, arc(0, 360, reach), { stroke: tint, width: 2 });
+  pen.restore();
   dot(pen, centre, 5.5, tint);
 }
 

@@ -1,0 +1,87 @@
+"""Replaying and recording."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import reference
+from live.mocks import CENTRE_HZ, PATIENCE_S, RING_M, frame, ring_samples, until
+
+import doakit as dk
+from doakit.recordings.sigmf_writer import SigmfWriter
+
+
+def lines_of(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_a_dataset_is_replayed_whole_and_no_faster_than_its_times(doakit, tmp_path):
+    azimuth_deg = np.arange(0.0, 300, 5)
+    cov = reference.covariance(reference.samples(RING_M, CENTRE_HZ, azimuth_deg))
+    dk.Dataset(cov, dk.Array(RING_M), CENTRE_HZ, time_s=azimuth_deg / 500).save(tmp_path / "walk.npz")
+    began_s = time.monotonic()
+    outcome = doakit("live", tmp_path / "walk.npz", "--port", 0)
+    assert time.monotonic() - began_s > 0.59
+    records = lines_of(outcome.out)
+    assert [record["row"] for record in records] == list(range(60))
+    assert reference.error_deg([record["azimuth_deg"] for record in records], azimuth_deg).max() < 1
+    assert "0 dropped" in outcome.err
+
+
+def test_a_replayed_recording_gives_what_estimate_gives(doakit, tmp_path):
+    np.save(tmp_path / "iq.npy", np.hstack([ring_samples(10.0 * step, length=1000) for step in range(7)]))
+    words = [tmp_path / "iq.npy", "--array", "kraken:0.2", "--frequency", CENTRE_HZ, "--sample-rate", 2e4]
+    words += ["--window", "1500samples"]
+    doakit("estimate", *words, "-o", tmp_path / "offline.jsonl")
+    offline, live = (
+        lines_of((tmp_path / "offline.jsonl").read_text()),
+        lines_of(doakit("live", *words, "--port", 0).out),
+    )
+    assert len(offline) == 5
+    assert live == [pytest.approx(record, abs=1e-2) for record in offline]
+
+
+def test_a_loop_starts_again(start, tmp_path):
+    (tmp_path / "one.iqf").write_bytes(frame(ring_samples(60.0, length=48_000)))
+    records = start(tmp_path / "one.iqf", session={"loop": True}).first(3)
+    assert [record["azimuth_deg"] for record in records] == pytest.approx([60] * 3, abs=0.2)
+
+
+@pytest.mark.parametrize(("ending", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 0)], ids=["kill", "ctrl-c"])
+def test_a_recording_is_readable_however_the_program_ends(mock, tmp_path, ending, code):
+    kraken = mock()
+    kraken.send(frame(ring_samples(60.0), index=0), frame(ring_samples(200.0, 150e6), 150e6, index=1))
+    words = ["live", kraken.url, "--array", "kraken:0.2", "--port", "0", "--record", "kept"]
+    program = "import signal; signal.signal(2, signal.default_int_handler); from doakit.cli.app import main; main()"
+    with subprocess.Popen(
+        [sys.executable, "-c", program, *words], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            data = tmp_path / "kept.sigmf-data"
+            until(lambda: process.poll() is not None or (data.exists() and data.stat().st_size == 2 * 5 * 4096 * 8))
+            assert json.loads(process.stdout.readline())["azimuth_deg"] == pytest.approx(60, abs=0.3)
+            process.send_signal(ending)
+            assert "Traceback" not in process.communicate(timeout=PATIENCE_S)[1]
+        finally:
+            process.kill()
+    assert process.returncode == code
+    kept = dk.read(tmp_path / "kept.sigmf-meta")
+    assert kept.frequency_hz.tolist() == [CENTRE_HZ, 150e6]
+    assert dk.Music(kept.array).predict(kept).azimuth_deg == pytest.approx([60, 200], abs=0.3)
+
+
+def test_a_full_disk_ends_the_recording_but_not_the_bearings(mock, start, tmp_path, monkeypatch):
+    def fail(writer, block):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(SigmfWriter, "append", fail)
+    kraken = mock()
+    kraken.send(frame(ring_samples(60.0)))
+    live = start(kraken.url, session={"record": tmp_path / "kept"})
+    assert "No space left" in until(lambda: live.view()["notice"])
+    kraken.send(frame(ring_samples(60.0)))
+    assert live.first(2)[1]["status"] == "ok"
