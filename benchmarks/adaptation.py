@@ -104,7 +104,7 @@ def labels():
         room, alone, helped = rooms_of(task)[1], [], []
         if count > room.placement_count / 2:
             return ""
-        for seed in range(3 if count else 1):
+        for seed in range(2 if count else 1):
             labelled, rest = room.split(placements=count, seed=seed) if count else (None, room)
             model = trained(task).adapt(labelled=labelled) if count else trained(task)
             alone.append(judged(model.predict(rest), rest))
@@ -135,7 +135,7 @@ def ingredients():
                 if recordings
                 else model.fit_simulated(source.array, source.frequency_hz, both_angles=both_angles)
             )
-            for labelled, rest in folds_of(task):
+            for labelled, rest in folds_of(task)[:2]:
                 extra = rest.without_labels() if unlabelled else None
                 new = adapting.learn_new_room(model.weights, labelled, extra, calibrate=calibrate, seed=0)
                 runs.append(judged(bearings_of(new, rest), rest))

@@ -1,4 +1,4 @@
-"""Every classical method on simulated scenes, and on the datasets in DOAKIT_DATA: python benchmarks/estimators_accuracy.py"""
+"""The classical methods on simulated scenes and on DOAKIT_DATA: python benchmarks/estimators_accuracy.py"""
 
 import os
 import sys

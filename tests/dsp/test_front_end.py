@@ -34,6 +34,9 @@ def test_the_filter_is_a_windowed_sinc(channels, offset, bandwidth):
     channel = ChannelFilter(offset, bandwidth)
     taps = scipy.signal.firwin(channel.length, bandwidth, window=("kaiser", 7.3))
     taps = taps * np.exp(2j * np.pi * offset * (np.arange(channel.length) - (channel.length - 1) / 2))
+    if offset:
+        window = scipy.signal.windows.kaiser(channel.length, 7.3)
+        taps -= window * taps.sum() / window.sum()
     expected = np.array([np.convolve(row, taps, "valid")[:: channel.step] for row in x])
     np.testing.assert_allclose(channel.push(x)[0], expected, atol=2e-6)
 
@@ -68,6 +71,23 @@ def test_tuning_picks_a_weak_signal_beside_a_strong_one():
     assert found(x).azimuth_deg == pytest.approx(200, abs=0.3)
     with pytest.raises(dk.InputError, match="outside the band"):
         found(x, tunes_hz=(100e3,))
+
+
+@pytest.mark.parametrize("offset_hz", [12.5e3, -25e3, 100e3])
+def test_a_carrier_on_the_channel_raster_is_not_taken_for_dc_nor_dc_for_it(offset_hz):
+    cables = np.exp(1j * np.arange(5) ** 2)[:, None]
+    spiked = ring_noise(100_000) + 20 * cables.conj()
+    assert found(spiked, tunes_hz=(CENTRE_HZ + offset_hz,)).status.tolist() == ["no_signal"]
+    data = rows(spiked + cables * ring_tone(60, offset_hz, 100_000), tunes_hz=(CENTRE_HZ + offset_hz,))
+    response = 0.2 * cables[:, 0] * reference.steering(RING, CENTRE_HZ + offset_hz, 60)
+    np.testing.assert_allclose(data.cov[0], np.outer(response, response.conj()), atol=2e-4)
+    assert data.extras["warnings"].tolist() == [""]
+
+
+def test_error_bars_hold_behind_the_filter():
+    x = ring_noise(400_000) + ring_tone(60, 210e3, 400_000, -3)
+    bearings = found(x, tunes_hz=(CENTRE_HZ + 200e3,), bandwidth_hz=300e3, window=Span(800, True))
+    assert 0.86 < np.mean(reference.error_deg(bearings.azimuth_deg, 60) < bearings.error90_deg) < 0.95
 
 
 @pytest.fixture(scope="module")

@@ -70,7 +70,7 @@ class ClassicalEstimator(ABC):
         self.array, self.frequency_hz, self.sources, self.elevation_deg = array, frequency_hz, sources, elevation_deg
         self.calibration, self.squelch, self.criterion = calibration, bool(squelch), criterion
         self._subarrays: dict[bytes, ClassicalEstimator | None] = {}
-        self._averages = {"forward_backward": forward_backward, "smoothing": smoothing}
+        self._averages: dict[str, Any] = {"forward_backward": forward_backward, "smoothing": smoothing}
         self._intake = Intake(array, frequency_hz)
         if calibration is not None and frequency_hz is not None:
             calibration.require(array, np.array([frequency_hz], float))

@@ -44,7 +44,7 @@ class MaximumLikelihood(Bartlett):
     def _fit(
         self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray, seeds: np.ndarray
     ) -> np.ndarray:
-        """`found`, starting from `seeds` (rows, sources or 0, FOUND) if there are any, and else from searches."""
+        """`found`, starting from `seeds` (rows, any, FOUND) if there are any, and else from searches."""
         values, vectors = self._subspace(cov, snapshots, counts)
         found = np.full((len(cov), self._width, FOUND), np.nan)
         grid, sky = self._beams.grid(frequency_hz[0]), self._beams.sky
@@ -87,11 +87,8 @@ def _fit_rows(
             _copy(found[row], waves)
             if seeds.shape[1] == 0:
                 left = _alternate(sky, grid, matrix, frequency, factors, waves, fit)
-            elif math.isnan(seeds[row, sources - 1, 0]):
-                break
             else:
-                write(waves[-1], read(seeds[row, sources - 1]))
-                left = _descend(sky, matrix, frequency, grid.step, waves, fit)
+                left = _add_best_seed(sky, matrix, frequency, grid.step, seeds[row], waves, fit)
             if left == np.inf or (sources > counts[row] and not _is_real(before, left, noise, fit, snapshots[row])):
                 break
             _copy(waves, found[row, :sources])
@@ -128,6 +125,24 @@ def _is_real(before: float, left: float, noise: float, fit: Fit, snapshots: floa
     scatter = 1 / math.sqrt(snapshots if snapshots > 0 else 32.0)
     beyond_noise = gain > noise * scatter * (5 + 10 * scatter)
     return beyond_noise and (gain > _LEAST_ECHO * size * (1 - noise) or unexplained < 0.01 * gain)
+
+
+@kernel
+def _add_best_seed(
+    sky: Sky, cov: np.ndarray, frequency_hz: float, reach: float, seeds: np.ndarray, waves: np.ndarray, fit: Fit
+) -> float:
+    """Make the last of `waves` the seed that leaves the least power over, and give that."""
+    start, trial, least = np.empty(waves.shape), np.empty(waves.shape), np.inf
+    _copy(waves, start)
+    for seed in seeds:
+        if not math.isnan(seed[0]):
+            _copy(start, trial)
+            write(trial[-1], read(seed))
+            left = _descend(sky, cov, frequency_hz, reach, trial, fit)
+            if left < least - 1e-7:
+                least = left
+                _copy(trial, waves)
+    return least
 
 
 @kernel

@@ -43,7 +43,7 @@ class RegularArrayEstimator(Music):
         vectors = self._subspace(cov, snapshots, counts)[1]
         if self._on_line:
             return _on_line(self._steps(vectors, counts), self._pitch, frequency_hz, counts, self._width)
-        shadows = self._ring_seeds(vectors, counts, self._search.band_centre_hz(frequency_hz[0]))
+        shadows = self._ring_seeds(vectors, counts, self._search.grid(frequency_hz[0]).frequency_hz)
         seeds = ring_points(shadows, self._sky.both_angles)
         found = self._search.peaks_near(seeds, vectors, frequency_hz, counts, self._width)
         astray = _is_astray(found, counts, _SOUND_FIT * cov.shape[1])

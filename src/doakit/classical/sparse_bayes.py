@@ -10,6 +10,7 @@ from doakit.classical.subspace import leading_eigenpairs
 from doakit.support.kernels import kernel
 
 _ITERATIONS = 30
+_SPARE_PEAKS = 3  # a source that fits the array poorly is spread over several
 _LEAST_NOISE = 1e-3  # of the mean power: about what a source between grid points leaves unexplained
 _ENTRIES_PER_PART = 2**16
 
@@ -17,8 +18,8 @@ _ENTRIES_PER_PART = 2**16
 class SparseBayes(MaximumLikelihood):
     """Learns a power γ for every direction of the grid, so that Σ = A diag(γ) Aᴴ + σ² I makes the data most likely.
 
-    The update is γ ← γ · aᴴ Σ⁻¹ R Σ⁻¹ a / aᴴ Σ⁻¹ a. Most powers vanish. The peaks of the rest are then refined off
-    the grid, together. It takes any array, coherent sources and a single snapshot, and is the slowest method.
+    The update is γ ← γ · aᴴ Σ⁻¹ R Σ⁻¹ a / aᴴ Σ⁻¹ a. Most powers vanish. The peaks that explain most are then refined
+    off the grid, together. It takes any array, coherent sources and a single snapshot, and is the slowest.
     Its spectrum is 1 / (aᴴ Σ⁻¹ a).
     """
 
@@ -29,7 +30,7 @@ class SparseBayes(MaximumLikelihood):
     ) -> np.ndarray:
         grid = self._beams.grid(frequency_hz[0])
         power = self._learn(cov, frequency_hz[0], counts)[0]
-        seeds = _strongest(self._beams.sky, grid, frequency_hz, power, self._width)
+        seeds = _strongest(self._beams.sky, grid, frequency_hz, power, self._width + _SPARE_PEAKS)
         return self._fit(cov, frequency_hz, snapshots, counts, seeds)
 
     def _powers(
@@ -43,9 +44,10 @@ class SparseBayes(MaximumLikelihood):
 
     def _learn(self, cov: np.ndarray, frequency_hz: float, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """γ (rows, points) on the grid of this band, and Σ⁻¹, for the rows that have sources."""
-        size, points = cov.shape[1], self._beams.grid(frequency_hz).points.T
+        grid = self._beams.grid(frequency_hz)
+        size, points = cov.shape[1], grid.points.T
         padded = (points[1:] == points[-1]).all(axis=1).sum() - 1
-        responses = steering(self._beams.sky, points[: len(points) - padded], self._beams.band_centre_hz(frequency_hz))
+        responses = steering(self._beams.sky, points[: len(points) - padded], grid.frequency_hz)
         power, inverses = np.zeros((len(cov), len(points)), np.float32), np.full_like(cov, np.nan)
         live, step = np.flatnonzero(counts), max(1, _ENTRIES_PER_PART // responses.size)
         for first in range(0, len(live), step):

@@ -1,7 +1,8 @@
 """One channel of a wide band, at a lower rate.
 
 Each output is one dot product with complex band-pass taps. Nothing is mixed down: the phase that mixing would take
-out is common to all antennas, so no covariance sees it.
+out is common to all antennas, so no covariance sees it. A carrier on a multiple of the output rate then comes out
+as a constant, so a DC offset outside the channel is taken out here, by a null in the filter, and not as a mean later.
 """
 
 import functools
@@ -17,6 +18,7 @@ MAX_DECIMATION = 2**16
 _LENGTH = 5  # of the filter, in units of 1 / bandwidth
 _KAISER_BETA = 7.3  # over 70 dB down from one bandwidth off the centre
 _TAPS_AT_ONCE = 16
+_NULL_DC_FROM = 0.75  # bandwidths off the centre
 
 
 class ChannelFilter:
@@ -27,6 +29,7 @@ class ChannelFilter:
             raise InputError(f"--bandwidth is under 1/{MAX_DECIMATION} of the sample rate, the limit; widen it")
         self.step = max(1, int(1 / bandwidth + 1e-9))
         self._taps, self.independence = _design(offset, bandwidth, self.step)
+        self.passes_dc = abs(offset) < _NULL_DC_FROM * bandwidth
         self.length = self._taps.shape[1] // 2
         self._rest: np.ndarray | None = None  # the samples from the next output's first on
 
@@ -62,11 +65,14 @@ def _design(offset: float, bandwidth: float, step: int) -> tuple[np.ndarray, flo
     """Taps (2, 2L) that give an output's real and imaginary part, and the share of noise outputs that are new."""
     length = _TAPS_AT_ONCE * math.ceil(_LENGTH / bandwidth / _TAPS_AT_ONCE - 1e-9)
     time = np.arange(length) - (length - 1) / 2
-    low_pass = np.sinc(bandwidth * time) * np.kaiser(length, _KAISER_BETA)
-    taps = (low_pass / low_pass.sum() * np.exp(2j * np.pi * offset * time)).astype(np.complex64)
+    window = np.kaiser(length, _KAISER_BETA)
+    low_pass = np.sinc(bandwidth * time) * window
+    taps = low_pass / low_pass.sum() * np.exp(2j * np.pi * offset * time)
+    if abs(offset) >= _NULL_DC_FROM * bandwidth:
+        taps -= window * taps.sum() / window.sum()
     overlaps = np.array([low_pass[lag:] @ low_pass[: length - lag] for lag in range(0, length, step)])
     independence = 1 / (2 * np.sum((overlaps / overlaps[0]) ** 2) - 1)
-    return np.stack([taps, np.complex64(1j) * taps]).view(np.float32), float(independence)
+    return np.array([taps, 1j * taps], np.complex64).view(np.float32), float(independence)
 
 
 @lean_kernel

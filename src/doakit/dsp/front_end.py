@@ -138,7 +138,8 @@ class _Channel:
     """The rows of one band."""
 
     def __init__(self, array: Array, stream: _Stream, band: _Band, keep_dc: bool, one_window: bool) -> None:
-        self._array, self._band, self._keep_dc = array, band, keep_dc
+        self._array, self._band = array, band
+        self._keep_dc = keep_dc or (band.filter is not None and not band.filter.passes_dc)
         step = band.filter.step if band.filter else 1
         length = round(stream.window / step)
         if length < _FEWEST_SAMPLES and not one_window:

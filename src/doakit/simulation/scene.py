@@ -122,6 +122,8 @@ class Scene(Section):
             raise ValueError(f"the sweeps multiply to {self.rows:,} rows, over the limit of {MAX_ROWS:,}")
         if self.samples and max(self.array.build().size, len(self.source)) * self.snapshots > MAX_SAMPLES_PER_ROW:
             raise ValueError(f"a row holds over {MAX_SAMPLES_PER_ROW:,} samples; lower snapshots, or drop `samples`")
+        if self.room and self.hardware.pattern not in ("isotropic", self.room.pattern):
+            raise ValueError("a room has its own element pattern; move `pattern` from [hardware] to [room]")
         if self.signal == "tone" and self.snapshots < len(self.source):
             raise ValueError("tones need at least as many snapshots as there are sources")
         return self

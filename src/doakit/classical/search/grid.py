@@ -23,6 +23,7 @@ class Grid(NamedTuple):
     neighbours: np.ndarray  # (points, 2 or 6)
     table: np.ndarray  # (elements or 0, 2, points): the cosine and sine of each phase
     step: float
+    frequency_hz: float  # of the table
 
 
 def point_count(sky: Sky, step: float) -> float:
@@ -45,12 +46,13 @@ def make_grid(sky: Sky, frequency_hz: float, step: float) -> Grid:
     elements = sky.places.shape[1]
     table = np.empty((elements if elements * len(neighbours) <= MAX_TABLE else 0, 2, len(neighbours)), np.float32)
     _fill_table(sky.places, frequency_hz, points, table)
-    return Grid(points, neighbours.astype(np.int32), table, step)
+    return Grid(points, neighbours.astype(np.int32), table, step, frequency_hz)
 
 
 def bare_grid(points: np.ndarray) -> Grid:
     """Any directions (points, 3), for `scan` alone."""
-    return Grid(np.ascontiguousarray(points.T), np.empty((0, 2), np.int32), np.empty((0, 2, 0), np.float32), 0.0)
+    no_neighbours, no_table = np.empty((0, 2), np.int32), np.empty((0, 2, 0), np.float32)
+    return Grid(np.ascontiguousarray(points.T), no_neighbours, no_table, 0.0, 0.0)
 
 
 def _arc(step: float, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from doakit.classical.search.grid import MAX_TABLE, Grid, bare_grid, is_peak, make_grid, point_count, scan
 from doakit.classical.search.refine import climb
-from doakit.classical.search.sky import Sky, Vector, distance, read, response, spread_of, write
+from doakit.classical.search.sky import Sky, Vector, distance, move, read, response, spread_of, write
 from doakit.support.kernels import kernel
 from doakit.support.lean_kernels import lean_kernel
 
@@ -35,25 +35,29 @@ class Search:
         self.sky, self.linear = sky, linear
         self._spread = spread_of(sky) if spread is None else spread
         self._phase_step = (_FINE if fine else _COARSE)[sky.both_angles]
-        self._band_width = 0.01 if fine else 0.1
+        # In front of a mirror, another frequency only stretches a pattern, so a table serves a wider band.
+        scales = sky.mirrored and abs(sky.places[2:]).max() < 1e-3 * abs(sky.places).max()
+        self._band_width = 0.01 if fine and not scales else 0.1
         self._slack = 0.05 if fine else 0.2  # of a pattern's range: more than a peak can lose between grid points
         self._grids: dict[float, Grid] = {}
-        self._last: tuple[float, float, Grid] | None = None
+        self._last: tuple[float, Grid] | None = None
 
     def band_of(self, frequency_hz: np.ndarray) -> np.ndarray:
         """A number that grows with the array's phases, and for a small array with their logarithm."""
         size = frequency_hz * (self._spread / _WIDEST_PHASE)
         return np.rint(np.where(size > 1, size - 1, np.log(size)) * (_WIDEST_PHASE / self._band_width))
 
-    def band_centre_hz(self, frequency_hz: float) -> float:
-        return self._band(frequency_hz)[1]
-
     def beam(self, frequency_hz: float) -> float:
         """The distance over which a peak falls to about a third."""
         return 1 / max(frequency_hz * self._spread, _WIDEST_PHASE)
 
     def grid(self, frequency_hz: float) -> Grid:
-        return self._band(frequency_hz)[2]
+        last = self._last
+        if last is None or last[0] != frequency_hz:
+            position = float(self.band_of(np.array(frequency_hz))) * self._band_width / _WIDEST_PHASE
+            centre_hz = (1 + position if position > 0 else math.exp(position)) * _WIDEST_PHASE / self._spread
+            last = self._last = (frequency_hz, self._grids.get(centre_hz) or self._new_grid(centre_hz))
+        return last[1]
 
     def peaks(self, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int) -> np.ndarray:
         """The `counts` (rows,) highest peaks of the patterns `weights` (rows, rank, elements), as `found`.
@@ -75,14 +79,6 @@ class Search:
     ) -> np.ndarray:
         """The patterns (rows, points) at any directions (points, 3); NaN for a row of no sources."""
         return _scan_rows(self.sky.places, bare_grid(points), frequency_hz, weights, self.linear, counts)
-
-    def _band(self, frequency_hz: float) -> tuple[float, float, Grid]:
-        last = self._last
-        if last is None or last[0] != frequency_hz:
-            position = float(self.band_of(np.array(frequency_hz))) * self._band_width / _WIDEST_PHASE
-            centre_hz = (1 + position if position > 0 else math.exp(position)) * _WIDEST_PHASE / self._spread
-            last = self._last = (frequency_hz, centre_hz, self._grids.get(centre_hz) or self._new_grid(centre_hz))
-        return last
 
     def _new_grid(self, frequency_hz: float) -> Grid:
         step, coarse = (phase * self.beam(frequency_hz) for phase in (self._phase_step, _COARSE[self.sky.both_angles]))
@@ -123,6 +119,8 @@ def _find_peaks(
             if values[point] + margin < bar:
                 break
             start = (points[0, point], points[1, point], points[2, point])
+            if sky.mirrored and len(grid.table):
+                start = move(start, start, start, grid.frequency_hz / frequency_hz[row] - 1, 0.0, sky.mirrored)
             u, value = climb(sky, frequency_hz[row], pattern, linear, start, grid.step)
             bar = keep(sky, frequency_hz[row], kept, u, value, grid.step)
     return found

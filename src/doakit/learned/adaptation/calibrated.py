@@ -65,5 +65,5 @@ def _simulated_like(real: Dataset, card: Card, spacing: float, seed: int) -> Dat
     snapshots = np.where(like.snapshots >= 1, like.snapshots, _USUAL_SNAPSHOTS).astype(int)
     cov = draw_covariances(channels[:, None], snapshots, rng) * noise[:, None, None]
     azimuth_deg, elevation_deg = to_angles(direction)
-    labels = {"azimuth_deg": azimuth_deg, "elevation_deg": None if up is None else elevation_deg}
-    return Dataset(cov, array, like.frequency_hz, snapshots=snapshots, **labels)
+    simulated = Dataset(cov, array, like.frequency_hz, snapshots=snapshots, azimuth_deg=azimuth_deg)
+    return simulated if up is None else simulated.replace(elevation_deg=elevation_deg)

@@ -28,6 +28,7 @@ from doakit.support.threads import map_threads
 
 _ROUNDS = 8
 _FEWEST_PLACES = 30
+_MOST_NOISE = 0.05  # a row with more says nothing about the room
 _MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES = 8000, 2**20
 _UNCHECKED_BARS = 1.25  # with no placement held out, a common bias of all bearings cannot show
 _SELF_TAUGHT_BARS = 1.1  # a model is too sure of the rows whose directions it guessed, which no held-out row shows
@@ -41,7 +42,7 @@ def adapt(
     """What is known of the new room, or else `old` and the reason, if nothing shows that it would do better."""
     reason = "one placement cannot show a gain, and the model already has it within its error bar"
     if unlabelled is not None and (unlabelled := _varied_sample(old, unlabelled, seed)) is None:
-        reason = "the unlabelled rows are from too few places; record while the transmitter moves about"
+        reason = "the unlabelled rows have a signal from too few places; record while the transmitter moves about"
     if labelled is None or (labelled.placement_count == 1 and _is_covered(old, labelled)):
         if unlabelled is None:
             return old, AdaptationReport(declined=reason)
@@ -67,16 +68,19 @@ def _adapt_without_labels(
     """With no errors to go by, the new model must explain rows that it has not seen clearly better."""
     held, known = unlabelled[: len(unlabelled) // 6], unlabelled[len(unlabelled) // 6 :]
     new = learn_new_room(old, None, known, calibrate=calibrate, seed=seed)
-    gain = evidence(new, held) - evidence(old, held)
+    gain = _evidence(new, held) - _evidence(old, held)
     if gain.mean() < _CLEAR_ADVANTAGE + 2 * gain.std() / np.sqrt(len(gain)):
         return old, AdaptationReport(declined="the new rows look like those that the model knows")
     return replace(new, bar_scale=new.bar_scale * _UNCHECKED_BARS), AdaptationReport()
 
 
 def _varied_sample(knowledge: Knowledge, unlabelled: Dataset, seed: int) -> Dataset | None:
-    """As many rows as are worth the time, shuffled; None if they only repeat a few placements."""
+    """As many rows as are worth the time, shuffled; None if those with a signal only repeat a few placements."""
     most = min(_MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES // knowledge.array.size**2)
     sample = unlabelled[np.random.default_rng(seed).permutation(len(unlabelled))[:most]]
+    sample = sample[knowledge.signals(sample).noise < _MOST_NOISE]
+    if len(sample) < _FEWEST_PLACES:
+        return None
     signals = knowledge.signals(sample[:1000])
     misfit = min(float(np.median(knowledge.summarise(signals)[:, MISFIT])), knowledge.calibration.misfit or 1.0)
     return sample if novelty(signals, max(misfit, 0.0) / 4).sum() >= _FEWEST_PLACES else None
@@ -90,6 +94,7 @@ def _is_covered(knowledge: Knowledge, labelled: Dataset) -> bool:
 def learn_new_room(
     old: Knowledge, labelled: Dataset | None, unlabelled: Dataset | None, *, calibrate: bool, seed: int
 ) -> Knowledge:
+    """Calibrate, keep or drop the old room's statistics, and learn from the rows. Nothing here checks the result."""
     new = old
     if calibrate and labelled is not None:
         new = replace(new, calibration=Calibration.fit(labelled, old.calibration), bias_deg=0.0)
@@ -97,30 +102,28 @@ def learn_new_room(
         calibration, bias_deg = self_calibrated(new, unlabelled)
         new = replace(new, calibration=calibration, bias_deg=max(bias_deg, old.bias_deg) if labelled is None else 0.0)
     known = None if labelled is None else steer_labelled(new, labelled)
-    if not is_same_room(new, known, unlabelled):
-        new = new.without_room()
-    elif known is None:
-        return new
-    else:
+    if _is_same_room(new, known, unlabelled):
         unlabelled = None  # guessed directions would only blur what labels have taught
+    else:
+        new = new.without_room()
     if labelled is not None and known is not None:
         new = with_general(new, labelled, known, 4 * GENERAL_INERTIA)
     new = _with_local(new, known, unlabelled, seed)
     return new if known is None else with_plane_share(new, known)
 
 
-def is_same_room(knowledge: Knowledge, known: Steered | None, unlabelled: Dataset | None) -> bool:
+def _is_same_room(knowledge: Knowledge, known: Steered | None, unlabelled: Dataset | None) -> bool:
     """Whether the old room's reflections explain the new rows nearly as well as they did their own."""
     if knowledge.local is None:
         return False
     if unlabelled is not None:
-        gain = float(np.mean(evidence(knowledge, unlabelled) - evidence(knowledge.without_room(), unlabelled)))
+        gain = float(np.mean(_evidence(knowledge, unlabelled) - _evidence(knowledge.without_room(), unlabelled)))
     else:
         gain = 0.0 if known is None else advantage(knowledge, known)
     return gain > max(_CLEAR_ADVANTAGE, _SAME_ROOM * knowledge.advantage)
 
 
-def evidence(knowledge: Knowledge, data: Dataset) -> np.ndarray:
+def _evidence(knowledge: Knowledge, data: Dataset) -> np.ndarray:
     """The log density of each row, over all directions."""
     return knowledge.summarise(knowledge.signals(data))[:, EVIDENCE]
 

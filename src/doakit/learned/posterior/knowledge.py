@@ -71,7 +71,7 @@ class Knowledge:
     def tables(self, levels: np.ndarray) -> np.ndarray:
         """The mixtures' tables (levels, knots, components, M²), of which `levels` are filled in."""
         tables, filled = self._table_store
-        for level in set(levels.tolist() if len(levels) < 9 else np.flatnonzero(np.bincount(levels))) - filled:
+        for level in set(levels.tolist()) - filled:
             tables[level] = np.concatenate(
                 [part.table(level) * share ** (-1 / part.size) for part, share in self._parts], axis=1
             )

@@ -88,7 +88,7 @@ def _likelihood(
         trace = np.float32(0)
         for entry in range(size * size):
             trace += tables[knot, component, entry] * work[4, entry]
-        total += (1 / np.float64(max(trace, 2e-5))) ** size
+        total += (1 / max(trace * 1.0, 2e-5)) ** size
     return total
 
 
@@ -182,7 +182,7 @@ def _beam_power(vectors: np.ndarray, row: int, steering: np.ndarray, beam: np.nd
     largest = np.float32(0)
     for cell in range(cells):
         largest = max(largest, beam[0, cell])
-    return largest
+    return float(largest)
 
 
 @lean_kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from doakit.classical.music import Music
 from doakit.core.estimator import Estimator
+from doakit.learned.posterior import Posterior
 from doakit.learned.tree import Tree
 from doakit.learned.tree.tuning import tune
 from doakit.simulation.simulate import simulate, simulate_shards
@@ -19,10 +20,15 @@ def _published(case: Case) -> Tree:
     return Tree.published(**case.published_settings, seed=case.seed, squelch=False, error_bars=False)
 
 
+def _posterior(case: Case) -> Estimator:
+    return Posterior(seed=case.seed, squelch=False, rooms=case.size.rooms).fit(simulate(**case.one_draw))
+
+
 BUILDERS: dict[str, Callable[[Case], Estimator]] = {
     "published": lambda case: _published(case).fit_shards(simulate_shards(**case.training)),
     "default": lambda case: Tree(seed=case.seed, squelch=False).fit_shards(simulate_shards(**case.training)),
     "music": lambda case: Music(case.array, FREQUENCY_HZ, squelch=False),
+    "posterior": _posterior,
 }
 
 

@@ -7,10 +7,10 @@ from doakit.studies.findings import Findings
 from doakit.studies.tree import figures
 from doakit.studies.tree.claims import claims
 from doakit.studies.tree.measures import HIGH_DEG
-from doakit.studies.tree.results import DEFAULT, FIRST, GRID_MUSIC, MUSIC, SECOND, Method, Results, job_name
+from doakit.studies.tree.results import DEFAULT, FIRST, GRID_MUSIC, MUSIC, POSTERIOR, SECOND, Method, Results, job_name
 from doakit.studies.tree.setting import CHOSEN_SNR_DB, ELEMENTS, SETTING_NAMES, SNAPSHOTS, SNRS_DB
 
-_ALL = (FIRST, SECOND, DEFAULT, MUSIC)
+_ALL = (FIRST, SECOND, DEFAULT, MUSIC, POSTERIOR)
 _PAPERS = (FIRST, SECOND, GRID_MUSIC)
 _PER_SNR = [f"{snr_db} dB" for snr_db in SNRS_DB]
 _FROM_0_DB = slice(SNRS_DB.index(0), None)
@@ -83,6 +83,11 @@ def _against_music(findings: Findings, results: Results) -> None:
 
 def _beyond_the_paper(findings: Findings, results: Results) -> None:
     findings.heading("The angle between truth and answer")
+    findings.text(
+        "The default tree is doakit's `Tree()` on Experiment 1's rows, less the few directions that set its error "
+        "bars. Posterior, doakit's default estimator, learns from one draw per direction and SNR. MUSIC is refined "
+        "off the grid."
+    )
     label = "great-circle RMSE (°)"
     figure = figures.methods_compared(results, _ALL, "great_circle", label)
     findings.figure("great-circle", figure, "On the paper's test rows.")
@@ -98,7 +103,7 @@ def _beyond_the_paper(findings: Findings, results: Results) -> None:
     _table(findings, results, _ALL[2:], "coverage", "Share of those errors within `error90_deg`.")
     rows = [
         [f"{method.name} / {other.name}", test, *_ratio(results, method, other, measure)]
-        for method, other in ((DEFAULT, FIRST), (DEFAULT, MUSIC))
+        for method, other in ((DEFAULT, FIRST), (DEFAULT, MUSIC), (POSTERIOR, MUSIC))
         for measure, test in (("great_circle", "on the grid"), ("off_grid", "off the grid"))
     ]
     header = ["Ratio", "Test", *(f"{elements} elements" for elements in ELEMENTS)]

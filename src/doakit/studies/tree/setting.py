@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from doakit.core.array import Array
 from doakit.core.units import LIGHT_M_S
+from doakit.learned.posterior import Posterior
 from doakit.simulation.scene import Scene
 
 ELEMENTS = (4, 8, 12)
@@ -20,6 +21,7 @@ class Size(NamedTuple):
     off_grid_directions: int
     trials: int
     tuning_rows: int  # in Experiment 1; a third of that in Experiment 2
+    rooms: int  # that Posterior simulates before it sees the rows
 
     @property
     def directions(self) -> int:
@@ -27,9 +29,9 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "paper": Size(1, 19, 10_000, 20, 96_000),
-    "quick": Size(3, 5, 2_000, 8, 9_000),
-    "tiny": Size(15, 2, 30, 2, 300),
+    "paper": Size(1, 19, 10_000, 20, 96_000, Posterior.rooms),
+    "quick": Size(3, 5, 2_000, 8, 9_000, Posterior.rooms),
+    "tiny": Size(15, 2, 30, 2, 300, 2),
 }
 
 SETTING_NAMES = ("max_depth", "min_samples_split", "min_samples_leaf", "splitter", "criterion", "max_features")
