@@ -224,7 +224,8 @@ class ClassicalEstimator(ABC):
                 array = Array(self.array.positions_m[live], self.array.speed_m_s)
                 estimator = method(array, **settings, **averages)
                 if estimator._width > self._width:
-                    estimator = method(array, **settings | {"sources": self._width}, **averages)
+                    settings["sources"] = self._width
+                    estimator = method(array, **settings, **averages)
                 break
             except InputError:
                 continue

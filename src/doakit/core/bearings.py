@@ -70,6 +70,8 @@ class Bearings:
     ['ok', 'no_signal']
     """
 
+    _table: np.ndarray
+
     file = _Column(lambda bearings: np.full(len(bearings), ""))
     row = _Column(lambda bearings: np.arange(len(bearings)) // bearings.sources)
     source = _Column(lambda bearings: np.arange(len(bearings)) % bearings.sources)

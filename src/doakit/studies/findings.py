@@ -24,7 +24,7 @@ class Claim(NamedTuple):
     claim: str
     paper: str
     ours: str
-    holds: bool | None  # None where this run cannot tell
+    holds: bool | np.bool_ | None  # None where this run cannot tell
 
     @property
     def verdict(self) -> str:

@@ -30,7 +30,7 @@ class KernelCache(FunctionCache):
         found = {repr(self._impl.locator.get_source_stamp())}
         for name, value in _globals_used(self._py_func):
             match value:
-                case Dispatcher(_cache=KernelCache() as callee) if callee not in seen:
+                case Dispatcher() if isinstance(callee := vars(value)["_cache"], KernelCache) and callee not in seen:
                     found |= callee._ingredients(seen)
                 case EnumMeta() as codes:
                     found.add(repr(codes.__members__))

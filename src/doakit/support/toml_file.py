@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import pydantic
+from pydantic._internal._model_construction import ModelMetaclass
 
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError, about
@@ -12,7 +13,7 @@ from doakit.support.errors import InputError, about
 MAX_TOML_BYTES = 1_000_000
 
 
-class _RefusingPlainly(type(pydantic.BaseModel)):  # type: ignore[misc]
+class _RefusingPlainly(ModelMetaclass):
     """Gives a section that is built in Python the same one-line errors as one that is read from a file."""
 
     def __call__(cls, **table: Any) -> Any:

@@ -88,7 +88,7 @@ def _likelihood(
         trace = np.float32(0)
         for entry in range(size * size):
             trace += tables[knot, component, entry] * work[4, entry]
-        total += (1 / max(trace * 1.0, 2e-5)) ** size
+        total += (1 / max(float(trace), 2e-5)) ** size
     return total
 
 

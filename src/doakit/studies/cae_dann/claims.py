@@ -125,7 +125,7 @@ def of_rooms(outcomes: Outcomes | None, mapped: Result | None) -> list[Claim]:
             f"Rooms: alignment mixes the features (over {_MIXED:.0%} of rows lie nearest to one of the other room)",
             "Figures 12 and 13",
             f"{before:.0%} before, {after:.0%} after",
-            after > max(before, _MIXED),
+            bool(after > max(before, _MIXED)),
         ),
     ]
 
@@ -133,7 +133,7 @@ def of_rooms(outcomes: Outcomes | None, mapped: Result | None) -> list[Claim]:
 def of_run_times(seconds: Result) -> list[Claim]:
     """Worded without the figures, which differ from run to run and stand in their own table."""
     comparable = seconds[CAE_DANN] < 10 * min(seconds[DANN], seconds[CNN])
-    faster = seconds[CAE_DANN] < seconds[MUSIC] / 2
+    faster = bool(seconds[CAE_DANN] < seconds[MUSIC] / 2)
     return [
         Claim(
             "CAE-DANN's run time is of the order of DANN's and the CNN's",

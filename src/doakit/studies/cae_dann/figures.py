@@ -64,8 +64,8 @@ def room_maps(mapped: Result) -> Figure:
     titles = ("Before alignment: the autoencoder's code", "After alignment: the features")
     for one, layer, title in zip(axes, LAYERS, titles, strict=True):
         for room, colour, marker in zip(ROOMS, ("tab:red", "tab:blue"), "ox", strict=True):
-            points = mapped[layer][mapped["in target"] == (room == "target")]
-            one.scatter(*points.T, s=10, color=colour, marker=marker, alpha=0.6, linewidths=0.8, label=PLACES[room])
+            x, y = mapped[layer][mapped["in target"] == (room == "target")].T
+            one.scatter(x, y, s=10, color=colour, marker=marker, alpha=0.6, linewidths=0.8, label=PLACES[room])
         one.set(title=title, xlabel="t-SNE 1", ylabel="t-SNE 2")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
     return figure

@@ -1,6 +1,6 @@
 """The errors of every method on one protocol, over its seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,4 +47,4 @@ class Outcomes:
         return np.array([MEASURES[measure](errors[snr_db == level]) for level in np.unique(snr_db)])
 
 
-MEASURES = {"RMSE": lambda errors: np.sqrt(np.mean(errors**2)), "MAE": np.mean}
+MEASURES: dict[str, Callable[[np.ndarray], float]] = {"RMSE": lambda errors: np.sqrt(np.mean(errors**2)), "MAE": np.mean}
