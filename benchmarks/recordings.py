@@ -17,7 +17,7 @@ import doakit as dk
 from doakit.dsp.block import Block
 from doakit.dsp.front_end import FrontEnd
 from doakit.dsp.tuning import Tuning
-from doakit.recordings.kraken_header import HEADER, SYNC_WORD, VERSION
+from doakit.recordings.kraken_header import pack_header
 
 CENTRE_HZ, RATE_HZ, TUNE_HZ = 433.92e6, 2.4e6, 434.02e6
 
@@ -65,22 +65,11 @@ def rejection_db():
     return (power_db(0) - max(power_db(away_hz) for away_hz in np.linspace(18.75e3, 31.25e3, 51))).item()
 
 
-def kraken_frame(samples):
-    header = np.zeros((), HEADER)
-    for name, value in {
-        "sync_word": SYNC_WORD, "header_version": VERSION, "active_ant_chs": 5, "cpi_length": samples.shape[1],
-        "rf_center_freq": CENTRE_HZ, "sampling_freq": RATE_HZ, "sample_bit_depth": 32, "delay_sync_flag": 1,
-        "iq_sync_flag": 1,
-    }.items():  # fmt: skip
-        header[name] = value
-    return header.tobytes() + samples.tobytes()
-
-
 def files(gigabytes):
     samples = scene(dk.load_array("kraken:0.2"), 2**20 - 16)  # a whole number of the carrier's cycles
     interleaved = np.ascontiguousarray(samples.T)
     pieces = {
-        "frames.iqf": kraken_frame(samples),
+        "frames.iqf": pack_header(samples, CENTRE_HZ, RATE_HZ) + samples.tobytes(),
         "interleaved.cf32": interleaved.tobytes(),
         "interleaved.cu8": (interleaved.view(np.float32) * 16 + 128).astype(np.uint8).tobytes(),
     }

@@ -6,7 +6,6 @@ import reference
 from scenes import HZ, IRREGULAR, LINE, RING, RING_HZ, exact, scene
 
 import doakit as dk
-from doakit.classical.advice import advise
 from doakit.classical.methods import METHODS, classical_method
 from doakit.core.scores import score
 
@@ -32,10 +31,10 @@ def test_noise_alone_gives_no_bearing(method, level):
         assert np.isnan(bearings.azimuth_deg).all()
 
 
-def test_a_source_behind_a_line_is_always_reported_in_front(method):
+def test_a_source_behind_a_line_is_always_reported_in_front(doakit, method):
     bearings = method(LINE).predict(scene(LINE, np.full((20, 1), 150), snr_db=20))
     assert bearings.azimuth_deg == pytest.approx(30, abs=0.2)
-    assert "150° as 30°" in dict(advise(LINE, HZ).facts())["mirror"]
+    assert "150° reads as 30°" in doakit("info", "linear:8:0.5").out
 
 
 @pytest.mark.parametrize("sources", [1, 2])

@@ -71,13 +71,12 @@ class Advice:
             accuracy += f", {self.sky_accuracy_deg:.2g}° in both angles"
         low, high = (format_hz(float(f"{edge:.2g}")) for edge in self.band_hz)
         return [
-            ("aperture", f"{self.array.aperture_m / self.array.wavelength_m(self.frequency_hz):.3g} λ"),
-            ("beamwidth", f"{self.beamwidth_deg:.3g}° in azimuth"),
-            ("worst false lobe", _describe(self.level_lobe, False)),
-            *([("in both angles", _describe(self.sky_lobe, True))] if self.sky_lobe else []),
-            ("mirror", _mirror(self.array)),
-            ("usable band", f"{low} to {high} for level sources" if low != high else "none without false lobes"),
-            ("expected accuracy", f"{accuracy} (Cramér-Rao bound at {SNR_DB} dB and {SNAPSHOTS} snapshots)"),
+            ("Aperture", f"{self.array.aperture_m / self.array.wavelength_m(self.frequency_hz):.3g} λ"),
+            ("Beamwidth", f"{self.beamwidth_deg:.3g}° in azimuth"),
+            ("Worst false lobe", _describe(self.level_lobe, False)),
+            *([("In both angles", _describe(self.sky_lobe, True))] if self.sky_lobe else []),
+            ("Usable band", f"{low} to {high} for level sources" if low != high else "none without false lobes"),
+            ("Expected accuracy", f"{accuracy} (Cramér-Rao bound at {SNR_DB} dB and {SNAPSHOTS} snapshots)"),
         ]
 
     def plot(self, path: AnyPath) -> None:
@@ -92,7 +91,7 @@ class Advice:
 
 
 def advise(array: Array, frequency_hz: float) -> Advice:
-    """Beamwidth, false lobes, mirrors, usable band and expected accuracy of `array` at `frequency_hz`."""
+    """Beamwidth, false lobes, usable band and expected accuracy of `array` at `frequency_hz`."""
     frequency_hz = float(frequency_column(frequency_hz, 1)[0])
     level = level_directions(array)
     sky_lobe, sky_accuracy = None, np.nan
@@ -191,15 +190,3 @@ def _describe(lobe: FalseLobe, both_angles: bool) -> str:
         return "none"
     where = f"at {_name(lobe.lobe, both_angles)} for a source at {_name(lobe.source, both_angles)}"
     return f"{round(lobe.level_db, 1) + 0.0:.1f} dB, {where}"
-
-
-def _mirror(array: Array) -> str:
-    if array.front is None:
-        return "none"
-    if array.front[2] > 0.999:
-        return "a source below the array is reported at its mirror image above"
-    azimuth = float(to_angles(array.front)[0])
-    example = to_direction(azimuth + 150)
-    text = f"a source behind is reported at its mirror image in front: {_name(example, False)} as "
-    text += _name(array.fold(example), abs(array.front[2]) > 0.01)
-    return text + ("; a line cannot tell elevation" if array.shape == "line" else "")

@@ -76,6 +76,11 @@ class Dataset:
         return known if known.ndim == 1 else known.any(axis=1)
 
     @property
+    def is_usable(self) -> np.ndarray:
+        """Which rows are finite and not zero."""
+        return np.isfinite(self.cov.sum(axis=(1, 2))) & (np.einsum("rii->r", self.cov).real > 0)
+
+    @property
     def directions(self) -> np.ndarray:
         """The labels as unit vectors, (rows, 3) or (rows, sources, 3); in the x-y plane without elevations."""
         if self.azimuth_deg is None:

@@ -11,6 +11,8 @@ from doakit.core.bearings import Bearings
 from doakit.core.dataset import Dataset
 from doakit.support.errors import InputError
 
+NO_BEARING_DEG = 90.0  # where every row must count, the error of one that got no bearing: that of a guess
+
 
 @dataclass(frozen=True, eq=False)
 class Matches:

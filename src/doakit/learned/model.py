@@ -68,7 +68,7 @@ class LearnedModel(ABC, Generic[Weights]):
 
     def fit(self, data: Dataset) -> Self:
         """A model trained on the labelled rows of `data`."""
-        labelled = _usable(data, labelled=True)
+        labelled = learnable_rows(data, labelled=True)
         return dataclasses.replace(self, trained=self._fit(labelled, Card.of(labelled)))
 
     def adapt(
@@ -181,17 +181,16 @@ class LearnedModel(ABC, Generic[Weights]):
         with about(f"the {name} data"):
             self.card.require(data)
             if name == "unlabelled":
-                return _usable(data.without_labels(), labelled=False)
-            data = _usable(data, labelled=True)
+                return learnable_rows(data.without_labels(), labelled=False)
+            data = learnable_rows(data, labelled=True)
             if self.card.both_angles and data.elevation_deg is None:
                 raise InputError("has no `elevation_deg`, but the model estimates both angles; add it")
             return data if self.card.both_angles else data.replace(elevation_deg=None)
 
 
-def _usable(data: Dataset, *, labelled: bool) -> Dataset:
+def learnable_rows(data: Dataset, *, labelled: bool) -> Dataset:
     """The rows that can be learned from, with their labels where the array would report them."""
-    power = np.einsum("rii->r", data.cov).real
-    usable = np.isfinite(data.cov.sum(axis=(1, 2))) & (power > 0)
+    usable = data.is_usable
     if labelled:
         if data.directions.ndim > 2:
             raise InputError("the data has several sources per row, and learned models take one")

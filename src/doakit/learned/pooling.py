@@ -20,7 +20,7 @@ def pool(data: Dataset, key: ArrayLike | None = None) -> Dataset:
     _, first, index = np.unique(data.placement if key is None else key, return_index=True, return_inverse=True)
     index = np.argsort(np.argsort(first))[index]
     power = np.einsum("rii->r", data.cov).real
-    good = np.flatnonzero(np.isfinite(data.cov.sum(axis=(1, 2))) & (power > 0))
+    good = np.flatnonzero(data.is_usable)
     counts = np.bincount(index[good], minlength=len(first))
     mean = csr_array((1 / counts[index[good]], (index[good], np.arange(len(good)))), (len(first), len(good)))
     flat = data.cov[good].reshape(len(good), data.array.size**2) / power[good, None]

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from doakit.core.array import Array
 from doakit.core.switching import SwitchedArray
 from doakit.dsp import health
 from doakit.dsp.block import Block
@@ -62,23 +61,19 @@ def _array_facts(path: Path, reading: Reading, plot: Path | None) -> Facts:
     from doakit.core.array_file import load_array
 
     array, frequency_hz = load_array(path), reading.facts.frequency_hz
-    facts = inspection.array_facts(array, frequency_hz)
+    facts = inspection.array_facts(array)
     if isinstance(array, SwitchedArray):
         facts += [("Switching", f"every element once or more in {len(array.switching.cycle)} slots")]
     if frequency_hz is None:
         if plot is not None:
             raise InputError("--plot draws the pattern at one frequency; give --frequency")
         return [*facts, ("More", "--frequency adds the beamwidth, false lobes and expected accuracy")]
-    return _advice(array, frequency_hz, plot) + [fact for fact in facts if fact[0] == "Switching"]
-
-
-def _advice(array: Array, frequency_hz: float, plot: Path | None) -> Facts:
     from doakit.classical.advice import advise
 
     advice = advise(array, frequency_hz)
     if plot is not None:
         advice.plot(plot)
-    return [*advice.facts(), *(("Warning", text) for text in advice.warnings)]
+    return [*facts, *advice.facts(), *(("Warning", text) for text in advice.warnings)]
 
 
 def _sheet_facts(path: Path) -> Facts:

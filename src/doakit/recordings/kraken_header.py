@@ -1,6 +1,6 @@
 """The 1024-byte header of a first-generation KrakenSDR frame (version 7), in a file or on the wire."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,20 @@ class FrameHeader(NamedTuple):
         samples = SampleType.parse(self.sample_type).decode(np.frombuffer(payload, np.uint8, self.payload_bytes))
         shaped = samples.reshape(self.channels, self.length)
         return Block(shaped, self.frequency_hz, self.sample_rate_hz, time_s, follows, True, self.warnings)
+
+
+def pack_header(samples: np.ndarray, frequency_hz: float, sample_rate_hz: float, **others: Any) -> bytes:
+    """The header of a synchronised data frame of `samples` (M, N), but for the fields of HEADER in `others`."""
+    header = np.zeros((), HEADER)
+    fields = {
+        "sync_word": SYNC_WORD, "header_version": VERSION, "active_ant_chs": len(samples),
+        "cpi_length": samples.shape[1], "sample_bit_depth": 32, "data_type": 3 if samples.size else 0,
+        "rf_center_freq": round(frequency_hz), "adc_sampling_freq": round(sample_rate_hz),
+        "sampling_freq": round(sample_rate_hz), "delay_sync_flag": 1, "iq_sync_flag": 1, "sync_state": 6,
+    }  # fmt: skip
+    for name, value in (fields | others).items():
+        header[name] = value
+    return header.tobytes()
 
 
 def parse_header(raw: bytes | bytearray | memoryview) -> FrameHeader:

@@ -193,7 +193,7 @@ class Calibration:
 
 
 def _with_signal(data: Dataset) -> Dataset:
-    usable = np.isfinite(data.cov.sum(axis=(1, 2))) & (np.einsum("rii->r", data.cov).real > 0)
+    usable = data.is_usable
     if not usable.any():
         raise InputError("no row to calibrate on is finite, non-zero and labelled; record a transmitter")
     return data[usable]

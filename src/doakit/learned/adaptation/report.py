@@ -9,10 +9,8 @@ import numpy as np
 
 from doakit.core.bearings import Bearings
 from doakit.core.dataset import Dataset
-from doakit.core.scores import match
+from doakit.core.scores import NO_BEARING_DEG, match
 from doakit.learned.adaptation.advice import Wanted
-
-_NO_BEARING_DEG = 90.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class AdaptationReport:
 
 
 def row_errors_deg(bearings: Bearings, truth: Dataset) -> np.ndarray:
-    return np.nan_to_num(match(bearings, truth).error_deg, nan=_NO_BEARING_DEG)
+    return np.nan_to_num(match(bearings, truth).error_deg, nan=NO_BEARING_DEG)
 
 
 def placement_weights(data: Dataset) -> np.ndarray:

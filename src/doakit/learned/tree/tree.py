@@ -13,7 +13,7 @@ from doakit.core.band import Band
 from doakit.core.bearings import AZIMUTH, ELEVATION, ERROR90, STATUS
 from doakit.core.dataset import Dataset
 from doakit.learned.card import Card
-from doakit.learned.model import LearnedModel, Trained, _usable
+from doakit.learned.model import LearnedModel, Trained, learnable_rows
 from doakit.learned.tree.error_bars import SIGNS, fit_error_bars, no_error_bars
 from doakit.learned.tree.examples import Examples
 from doakit.learned.tree.features import Features, fill_features
@@ -59,7 +59,9 @@ class Tree(TreeSettings, LearnedModel[TreeWeights]):
 
     def fit_shards(self, shards: Iterable[Dataset]) -> Self:
         """As `fit`, for data larger than memory: only the features of each shard are kept."""
-        return dataclasses.replace(self, trained=self._fit_shards(_usable(shard, labelled=True) for shard in shards))
+        return dataclasses.replace(
+            self, trained=self._fit_shards(learnable_rows(shard, labelled=True) for shard in shards)
+        )
 
     def _fit(self, labelled: Dataset, card: Card) -> Trained[TreeWeights]:
         return self._fit_shards(iter([labelled]))

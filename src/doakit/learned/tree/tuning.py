@@ -12,7 +12,7 @@ import pydantic
 
 from doakit.core.dataset import Dataset
 from doakit.learned.card import Card
-from doakit.learned.model import _usable
+from doakit.learned.model import learnable_rows
 from doakit.learned.tree.examples import Examples
 from doakit.learned.tree.features import Features
 from doakit.learned.tree.growing import grow
@@ -101,7 +101,7 @@ def tune(
 def _split(tree: Tree, data: Dataset, most_rows: int) -> tuple[Examples, Examples]:
     """Validation and training rows, shuffled so that any first part is a fair subsample."""
     rng = np.random.default_rng(tree.seed)
-    data = _usable(data[rng.permutation(len(data))[:most_rows]], labelled=True)
+    data = learnable_rows(data[rng.permutation(len(data))[:most_rows]], labelled=True)
     features, both_angles = Features.of(data.array, phases=tree.features == "phases"), Card.of(data).both_angles
     parts = data.split(_VALIDATION_SHARE, seed=tree.seed)
     validation, training = (Examples.of([part], features, both_angles=both_angles) for part in parts)

@@ -9,7 +9,7 @@ import numpy as np
 from doakit.live.sources.kraken import CONTROL_BYTES, DONE, GAINS_TENTH_DB, NEXT, START, Kraken
 from doakit.live.stand_in.air import USUAL_GAIN_DB
 from doakit.live.stand_in.server import RETUNE_S, StandIn
-from doakit.recordings.kraken_header import HEADER, SYNC_WORD, VERSION
+from doakit.recordings.kraken_header import pack_header
 
 _DATA, _DUMMY, _CALIBRATION = 0, 1, 3
 _CALIBRATION_SAMPLES = 2**16
@@ -38,31 +38,26 @@ class KrakenStandIn(StandIn):
                 centre_hz, stages = self.air.centre_hz, list(_RECALIBRATION)
             header, samples = self._frame(index, stages.pop(0) if stages else _TRACKING, centre_hz)
             self._wait_until((index + 1) * frame_s)
-            header["time_stamp"] = round(1e3 * (time.time() - self.time_s + (index + 1) * frame_s))
-            link.sendall(header.tobytes())
+            link.sendall(header)
             link.sendall(samples.ravel().view(np.uint8).data)
             if self._receive(link, 1024) != NEXT:
                 return
             index = max(index + 1, int(self.time_s / frame_s) - _BUFFERED_FRAMES)
 
-    def _frame(self, index: int, stage: tuple[int, int, int], centre_hz: float) -> tuple[np.ndarray, np.ndarray]:
+    def _frame(self, index: int, stage: tuple[int, int, int], centre_hz: float) -> tuple[bytes, np.ndarray]:
         air, (kind, in_sync, sync_state) = self.air, stage
         length = {_DUMMY: 0, _CALIBRATION: min(_CALIBRATION_SAMPLES, self.frame_samples)}.get(kind, self.frame_samples)
         samples = self._memory[: air.array.size * length].reshape(air.array.size, length)
-        middle_s = (index + 0.5) * self.frame_samples / air.sample_rate_hz
-        clipped = air.fill(samples, middle_s, centre_hz, noise_source=kind == _CALIBRATION)
-        fields = {
-            "sync_word": SYNC_WORD, "frame_type": kind, "hardware_id": b"doakit", "active_ant_chs": len(samples),
-            "rf_center_freq": round(centre_hz), "adc_sampling_freq": round(air.sample_rate_hz),
-            "sampling_freq": round(air.sample_rate_hz), "cpi_length": length, "cpi_index": index % 2**32,
-            "daq_block_index": 4 * index % 2**32, "data_type": 3 if length else 0, "sample_bit_depth": 32,
-            "adc_overdrive_flags": clipped @ 2 ** np.arange(len(samples)), "if_gains": round(10 * air.gain_db),
-            "delay_sync_flag": in_sync, "iq_sync_flag": in_sync, "sync_state": sync_state,
-            "noise_source_state": kind == _CALIBRATION, "header_version": VERSION,
-        }  # fmt: skip
-        header = np.zeros(1, HEADER)
-        for name, value in fields.items():
-            header[name] = value
+        frame_s = self.frame_samples / air.sample_rate_hz
+        clipped = air.fill(samples, (index + 0.5) * frame_s, centre_hz, noise_source=kind == _CALIBRATION)
+        end_unix_s = time.time() - self.time_s + (index + 1) * frame_s
+        header = pack_header(
+            samples, centre_hz, air.sample_rate_hz, frame_type=kind, hardware_id=b"doakit",
+            time_stamp=round(1e3 * end_unix_s), cpi_index=index % 2**32, daq_block_index=4 * index % 2**32,
+            adc_overdrive_flags=clipped @ 2 ** np.arange(len(samples)), if_gains=round(10 * air.gain_db),
+            delay_sync_flag=in_sync, iq_sync_flag=in_sync, sync_state=sync_state,
+            noise_source_state=kind == _CALIBRATION,
+        )  # fmt: skip
         return header, samples
 
     def _control(self, link: socket.socket) -> None:

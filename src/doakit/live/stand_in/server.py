@@ -41,7 +41,7 @@ class StandIn(ABC):
         self.air = Air(scene, sample_rate_hz, self.frame_samples * self.frames_at_once, seed)
         self._address = host, self.default_port if port is None else port
         self._stopping = threading.Event()
-        self._retuned_s = -RETUNE_S
+        self._start_s, self._retuned_s = time.monotonic(), -RETUNE_S
 
     def __enter__(self) -> Self:
         host, port = self._address
@@ -53,7 +53,7 @@ class StandIn(ABC):
             data.close()
             raise
         self.url = f"{self.scheme}://{address_of(data)}" + ("" if port else f"?control={control.getsockname()[1]}")
-        self._start_s = time.monotonic()
+        self._start_s = time.monotonic()  # again, since preparing can take seconds
         jobs = ((data, self._stream), (control, self._control))
         self._threads = [threading.Thread(target=self._accept, args=job, daemon=True) for job in jobs]
         for thread in self._threads:

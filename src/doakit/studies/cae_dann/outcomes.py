@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 import doakit as dk
+from doakit.core.scores import NO_BEARING_DEG
 from doakit.studies.cae_dann.methods import Trial, run_trial
 from doakit.studies.cae_dann.protocols import Protocol
 from doakit.studies.cae_dann.sizes import Size
 from doakit.studies.store import Result, Store
 from doakit.support.workers import Workers
-
-NO_BEARING_DEG = 90.0  # the error of a row that got no bearing: that of a guess
 
 
 @dataclass(frozen=True)
@@ -47,4 +46,7 @@ class Outcomes:
         return np.array([MEASURES[measure](errors[snr_db == level]) for level in np.unique(snr_db)])
 
 
-MEASURES: dict[str, Callable[[np.ndarray], float]] = {"RMSE": lambda errors: np.sqrt(np.mean(errors**2)), "MAE": np.mean}
+MEASURES: dict[str, Callable[[np.ndarray], float]] = {
+    "RMSE": lambda errors: np.sqrt(np.mean(errors**2)),
+    "MAE": np.mean,
+}

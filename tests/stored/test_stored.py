@@ -1,0 +1,44 @@
+"""Files that a release wrote. They are never written again: a new format version gets a folder of its own.
+
+The dataset is simulated. Each CSV holds that release's bearings for it, by the model or calibration of the same name.
+"""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import doakit as dk
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("version-*")), ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
+
+
+def assert_as_released(bearings, path):
+    rows = list(csv.DictReader(path.read_text().splitlines()))
+    for name in ("azimuth_deg", "elevation_deg", "error90_deg"):
+        assert getattr(bearings, name) == pytest.approx([float(row[name]) for row in rows], abs=0.05)
+
+
+def test_the_dataset_opens_whole(folder):
+    data, stored = dk.read(folder / "dataset.npz"), np.load(folder / "dataset.npz")
+    held = {**data.columns, **data.extras, "positions_m": data.positions_m}
+    assert set(held) == set(stored) - {"format_version"}
+    for name, values in held.items():
+        np.testing.assert_array_equal(values, stored[name])
+
+
+def test_the_calibration_gives_the_same_bearings(folder):
+    data, calibration = dk.read(folder / "dataset.npz"), dk.Calibration.load(folder / "calibration.npz")
+    assert_as_released(dk.Music(data.array, calibration=calibration).predict(data), folder / "calibration.csv")
+
+
+@pytest.mark.parametrize("method", ["posterior", "tree", "cae-dann"])
+def test_a_model_gives_the_same_bearings_and_can_be_adapted_further(folder, method):
+    data, model = dk.read(folder / "dataset.npz"), dk.load(folder / f"{method}.doa")
+    assert_as_released(model.predict(data), folder / f"{method}.csv")
+    assert model.report.placements == 12
+    assert model.adapt(source=data[:4], labelled=data[4:]).report.placements == 4
