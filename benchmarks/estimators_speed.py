@@ -1,6 +1,6 @@
 """The classical estimators against the open tools that have them: python benchmarks/estimators_speed.py
 
-rfdf starts from a covariance and a prebuilt 1° manifold. doa-py and pyroomacoustics take only samples, so their time is
+rfdf starts from a covariance and a prebuilt 1° manifold. The others start from samples, so their time is
 set against doakit's with `covariance` included. Errors are medians over the same rows.
 """
 
@@ -14,6 +14,7 @@ import pyroomacoustics as pra
 from doa_py import algorithm as doa_py
 from doa_py.algorithm import broadband, esprit_based, music_based
 from doa_py.arrays import UniformCircularArray, UniformLinearArray
+from pyargus import directionEstimation as pyargus
 from rfdf.dsp import doa as rfdf
 from rfdf.dsp.doa.wideband import incoherent_wideband_music
 from rfdf.dsp.steering import build_manifold
@@ -131,9 +132,14 @@ def lines(elements):
     azimuth = RNG.uniform(-20, 20, (16_000 // elements**2 + SCORED_ROWS, 1)) + np.array([-20, 20])
     samples, manifold = record(line, azimuth), build_manifold(line.positions_m, sweep, [0.0], HZ)
     geometry = {"positions": line.positions_m, "freq_hz": HZ, "num_signals": 2}
+    scan = line.steering(to_direction(sweep), HZ).T
+
+    def argus(method, *more):
+        return {"pyArgus": lambda block: method(block @ block.conj().T / SNAPSHOTS, scan, *more)}
+
     methods = [
-        ("Bartlett", dk.Bartlett, lambda cov: rfdf.bartlett(cov, manifold, 2), {}),
-        ("Capon", dk.Capon, lambda cov: rfdf.mvdr(cov, manifold, 2), {}),
+        ("Bartlett", dk.Bartlett, lambda cov: rfdf.bartlett(cov, manifold, 2), argus(pyargus.DOA_Bartlett)),
+        ("Capon", dk.Capon, lambda cov: rfdf.mvdr(cov, manifold, 2), argus(pyargus.DOA_Capon)),
         (
             "MUSIC",
             dk.Music,
@@ -141,6 +147,7 @@ def lines(elements):
             {
                 "doa-py": lambda block: doa_py.music(block, 2, theirs, HZ, sweep),
                 "pyroomacoustics": pyroom(line, 2, sweep),
+                **argus(pyargus.DOA_MUSIC, 2),
             },
         ),
         (

@@ -56,6 +56,17 @@ def test_training_needs_no_recordings(doakit, tmp_path, office):
     assert dk.evaluate(dk.load(tmp_path / "model.doa"), dk.read(office)).mae_deg < 1
 
 
+def test_a_folder_too_large_to_hold_is_sampled_from_every_file(doakit, tmp_path, office, monkeypatch):
+    (folder := tmp_path / "shards").mkdir()
+    for first in range(0, 360, 90):
+        write_room(folder / f"{first}.npz", np.arange(first, first + 90, 0.25))
+    monkeypatch.setattr("doakit.pipeline.read.MAX_SAMPLE_BYTES", office.stat().st_size)
+    assert "Taking 24." in doakit("train", folder, "-o", tmp_path / "model.doa").err
+    model = dk.load(tmp_path / "model.doa")
+    assert (len(model.card.sectors_deg), len(dk.read(folder))) == (36, 1440)
+    assert dk.evaluate(model, dk.read(office)).mae_deg < 1
+
+
 def test_settings_reach_the_model(doakit, tmp_path, office):
     words = ["--published", "--set", "min_samples_leaf=3", "--set", "error_bars=False", "--seed", 5]
     doakit("train", office, "--method", "tree", *words, "-o", tmp_path / "model.doa")

@@ -35,7 +35,7 @@ def adapt(
 
     before = replace(load(model), device=device)
     reading = reading.or_array(before.card.array)
-    data = [read_all(paths, reading) if paths else None for paths in (source, labelled, unlabelled)]
+    data = [read_all(paths, reading, sample=True) if paths else None for paths in (source, labelled, unlabelled)]
     with about(model):
         after = before.adapt(*data, calibration=not no_calibration)
     after.save(output)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @with_groups(reading=reading_options)
 def calibrate(
     data: Annotated[
-        list[Path], typer.Argument(metavar="DATA...", help="A labelled dataset, a labels sheet or a recording.")
+        list[Path], typer.Argument(metavar="DATA", help="A labelled dataset, a labels sheet or a recording.")
     ],
     output: Output,
     *,

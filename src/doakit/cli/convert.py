@@ -13,11 +13,14 @@ if TYPE_CHECKING:
 
 @with_groups(reading=file_options)
 def convert(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Recordings, or the files of one.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Recordings, or the files of one.")],
     output: Output,
     reading: "Reading",
 ) -> None:
-    """Write recordings as SigMF: an archive (OUT.sigmf) or a pair of files (OUT.sigmf-meta)."""
+    """Write recordings as SigMF.
+
+    OUT.sigmf is an archive, and OUT.sigmf-meta a pair of files.
+    """
     from doakit.pipeline.convert import convert
 
     convert(inputs, output, reading)

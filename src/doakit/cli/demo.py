@@ -12,7 +12,7 @@ def demo(
     method: Annotated[str, typer.Option(metavar="NAME", help="posterior, cae-dann or tree.")] = "posterior",
     seed: Seed = 0,
 ) -> None:
-    """Train in one simulated room, adapt to another, and compare with MUSIC."""
+    """Train in one simulated room, and adapt to another."""
     from doakit.pipeline.demo import run_demo
 
     print(run_demo(output, method, seed))

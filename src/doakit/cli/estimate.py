@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @with_groups(choice=choice_options, reading=reading_options)
 def estimate(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Recordings or datasets.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Recordings or datasets.")],
     *,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", callback=writable, help="CSV, or JSON Lines (.jsonl).")

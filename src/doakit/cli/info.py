@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def info(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="A recording, dataset, labels sheet, model, calibration or array."),
+        typer.Argument(metavar="FILE", help="A recording, dataset, labels sheet, model, calibration or array."),
     ],
     *,
     plot: Annotated[

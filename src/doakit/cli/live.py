@@ -1,5 +1,3 @@
-"""doakit live"""
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,7 +47,10 @@ def live(
         typer.Option("--source", metavar="DATA", exists=True, help="What the model was trained on, for Adapt."),
     ] = None,
 ) -> None:
-    """Find bearings as a receiver delivers samples: JSON Lines, a dashboard, and outputs for other programs."""
+    """Find bearings as a receiver delivers samples.
+
+    They go to standard output as JSON Lines, to a dashboard, and to other programs.
+    """
     from doakit.live.outputs import Station
     from doakit.live.service import Service
     from doakit.live.session import Session

@@ -52,7 +52,7 @@ Frequency = Annotated[
 ]
 Output = Annotated[Path, typer.Option("--output", "-o", callback=writable, help="The file to write.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same result.")]
-Device = Annotated[str, typer.Option("--device", help="Where PyTorch trains: cpu, cuda or mps.")]
+Device = Annotated[str, typer.Option("--device", metavar="NAME", help="Where PyTorch trains: cpu, cuda or mps.")]
 Elevation = Annotated[
     float | None,
     typer.Option("--elevation", min=-90, max=90, metavar="DEG", help="The sources' elevation, if it is known."),

@@ -1,5 +1,3 @@
-"""doakit receiver"""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +20,7 @@ def receiver(
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Serve a simulated scene as a KrakenSDR would, for `doakit live`."""
+    """Serve a simulated scene as a KrakenSDR would."""
     from doakit.live.stand_in.console import run_at_console
     from doakit.live.stand_in.kraken import KrakenStandIn
     from doakit.live.stand_in.kraken2 import Kraken2StandIn

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @with_groups(reading=reading_options)
 def train(
-    data: Annotated[list[Path] | None, typer.Argument(metavar="[DATA]...", help="Labelled datasets.")] = None,
+    data: Annotated[list[Path] | None, typer.Argument(metavar="DATA", help="Labelled datasets.")] = None,
     *,
     output: Output,
     method: Annotated[str, typer.Option(metavar="NAME", help="posterior, cae-dann or tree.")] = "posterior",

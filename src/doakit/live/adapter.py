@@ -131,7 +131,7 @@ def _adapt(choice: Choice, labelled: Dataset, source_data: Sequence[Path], path:
     else:
         if model.card.both_angles and labelled.elevation_deg is None:
             labelled = labelled.replace(elevation_deg=0.0)
-        source = read_all(source_data, Reading().or_array(model.card.array)) if source_data else None
+        source = read_all(source_data, Reading().or_array(model.card.array), sample=True) if source_data else None
         result = model.adapt(source=source, labelled=labelled)
         report = result.report or AdaptationReport()
     if not _objection(report):

@@ -78,7 +78,7 @@ def _from_bearings(data: Dataset) -> tuple[Calibration, Facts]:
 def _read(given: Input, reading: Reading, splitter: bool) -> Dataset:
     """A SigMF recording's calibration captures are used if they are of the kind that is asked for."""
     if is_sheet(given.paths[0]) or is_dataset(given.paths[0], reading.facts.variable):
-        return read_input(given, reading)
+        return read_input(given, reading, sample=True)
     opened = open_input(given, reading)
     if isinstance(recording := opened.recording, StreamRecording):
         marked = [segment for segment in recording.calibration_segments if bool(segment.labels) != splitter]

@@ -10,7 +10,7 @@ from doakit.core.bearings import Bearings
 from doakit.core.dataset_file import shard_paths
 from doakit.pipeline.choice import Choice
 from doakit.pipeline.finder import Finder
-from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sheet, refuse_overwriting
+from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sharded, is_sheet, refuse_overwriting
 from doakit.pipeline.read import read_parts, rows_of
 from doakit.pipeline.reading import Reading
 from doakit.support.atomic import AnyPath
@@ -47,7 +47,7 @@ def estimate_inputs(
 
 def _jobs_of(given: Input, choice: Choice) -> list[Input]:
     """A folder's shards are jobs of their own, unless a placement's rows must meet."""
-    if given.paths[0].is_dir() and is_dataset(given.paths[0]) and not choice.pool:
+    if is_sharded(given.paths[0]) and not choice.pool:
         return [Input.of(shard) for shard in shard_paths(given.paths[0])]
     return [given]
 

@@ -53,6 +53,10 @@ def is_dataset(path: AnyPath, variable: str | None = None) -> bool:
     return not any(len(one.shape) == 2 and (one.is_complex or max(one.shape) > 256) for one in candidates)
 
 
+def is_sharded(path: Path) -> bool:
+    return path.is_dir() and is_dataset(path)
+
+
 def is_sheet(path: Path) -> bool:
     """Labels sheets, array files and Bluetooth logs can all be CSV, and their headers tell them apart."""
     if path.suffix.lower() not in TABLE_SUFFIXES or not path.is_file():

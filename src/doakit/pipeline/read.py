@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from doakit.core.dataset import Dataset
-from doakit.core.dataset_file import load_shards
-from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sheet
+from doakit.core.dataset_file import load_shards, shard_paths
+from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sharded, is_sheet
 from doakit.pipeline.reading import Reading
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError, about
+from doakit.support.progress import note
 
 if TYPE_CHECKING:
     from doakit.pipeline.opening import Opened
 
-__all__ = ["grouped", "is_dataset", "read", "read_all", "read_input", "read_parts", "rows_of"]
+MAX_SAMPLE_BYTES = 2**30
 
 
 def read(path: AnyPath | Sequence[AnyPath], **options: Any) -> Dataset:
@@ -31,27 +32,37 @@ def read(path: AnyPath | Sequence[AnyPath], **options: Any) -> Dataset:
     return read_all([path] if isinstance(path, str | os.PathLike) else path, Reading.of(**options))
 
 
-def read_all(paths: Sequence[AnyPath], reading: Reading) -> Dataset:
-    """Placements of different inputs stay apart."""
+def read_all(paths: Sequence[AnyPath], reading: Reading, *, sample: bool = False) -> Dataset:
+    """Placements of different inputs stay apart. With `sample`, a large folder of shards gives only some rows."""
     if not paths:
         raise InputError("there is no file to read; name one")
     inputs = inputs_of(paths, reading.facts)
-    parts = [read_input(given, reading) for given in inputs]
+    parts = [read_input(given, reading, sample=sample) for given in inputs]
     for given, part in zip(inputs[1:], parts[1:], strict=True):
         with about(given.name):
             parts[0].array.require_same(part.array, part.frequency_hz.max(), inputs[0].name)
     return Dataset.concat(parts)
 
 
-def read_input(given: Input, reading: Reading) -> Dataset:
+def read_input(given: Input, reading: Reading, *, sample: bool = False) -> Dataset:
     if is_sheet(given.paths[0]):
         from doakit.pipeline.build_dataset import build_dataset
 
         return build_dataset(given.paths[0], reading)
     with about(given.name):
-        parts = list(read_parts(given, reading))
-        data = Dataset.concat(parts, shared_groups=True)
+        parts = read_parts(given, reading)
+        if sample and is_sharded(given.paths[0]):
+            parts = _sampled(parts, given.paths[0])
+        data = Dataset.concat(list(parts), shared_groups=True)
     return data if is_dataset(given.paths[0], reading.facts.variable) else grouped(data)
+
+
+def _sampled(shards: Iterator[Dataset], folder: Path) -> Iterator[Dataset]:
+    share, rng = MAX_SAMPLE_BYTES / sum(path.stat().st_size for path in shard_paths(folder)), np.random.default_rng(0)
+    if share >= 1:
+        return shards
+    note(f"{folder}: Taking {share:.1%} of its rows at random, which fill {MAX_SAMPLE_BYTES / 2**30:g} GiB.")
+    return (shard[rng.random(len(shard)) < share] for shard in shards)
 
 
 def grouped(data: Dataset) -> Dataset:

@@ -10,6 +10,7 @@ from doakit.learned.methods import learned_method
 from doakit.learned.model import LearnedModel
 from doakit.learned.posterior import Posterior
 from doakit.learned.tree import Tree
+from doakit.pipeline.inputs import is_sharded
 from doakit.pipeline.read import read_all, read_parts
 from doakit.pipeline.reading import Reading
 from doakit.support.errors import InputError, about
@@ -39,9 +40,9 @@ def untrained(method: str, assignments: Sequence[str], *, published: bool, seed:
 
 def train_on_files(model: LearnedModel, paths: Sequence[Path], reading: Reading) -> LearnedModel:
     with about(paths[0]):
-        if isinstance(model, Tree) and len(paths) == 1 and paths[0].is_dir():
+        if isinstance(model, Tree) and len(paths) == 1 and is_sharded(paths[0]):
             return model.fit_shards(read_parts(paths[0], reading))
-        return model.fit(read_all(paths, reading))
+        return model.fit(read_all(paths, reading, sample=True))
 
 
 def train_on_simulation(model: LearnedModel, reading: Reading, *, both_angles: bool) -> LearnedModel:
@@ -61,7 +62,7 @@ def tuned(
         raise InputError("--trials tunes a tree on labelled data; give --method tree and a dataset")
     from doakit.learned.tree.tuning import tune
 
-    tuning = tune(model, read_all(paths, reading), trials=trials, store=store, workers=workers)
+    tuning = tune(model, read_all(paths, reading, sample=True), trials=trials, store=store, workers=workers)
     note(f"Tuning took the held-out error from {tuning.first_score_deg:.2f}° to {tuning.score_deg:.2f}°: {tuning.tree}")
     return tuning.tree
 

@@ -35,8 +35,8 @@ _VALUES_PER_STEP = 2**17
 class Room(Section):
     """The room spans 0 to `size_m` along x, y and z. Waves are vertically polarised and narrowband.
 
-    >>> Room(size_m=(8, 6, 3), walls="brick").array_position_m.tolist()
-    [4.0, 3.0, 1.2]
+    >>> Room(size_m=(8, 6, 5), walls="brick").array_position_m.tolist()
+    [4.0, 3.0, 2.0]
     """
 
     size_m: tuple[Length, Length, Length] = (8.0, 6.0, 3.0)

@@ -9,8 +9,9 @@ import numpy as np
 from doakit.core.dataset import Dataset
 from doakit.dsp.block import Block
 from doakit.live.sources.frame import Frame, Sink
+from doakit.pipeline.inputs import is_dataset
 from doakit.pipeline.opening import open_input
-from doakit.pipeline.read import is_dataset, read_parts, rows_of
+from doakit.pipeline.read import read_parts, rows_of
 from doakit.pipeline.reading import Reading
 from doakit.pipeline.tracking.tracker import ROW_S
 from doakit.support.errors import InputError, about

@@ -24,8 +24,8 @@ class Tracker:
     among which one source hops.
 
     >>> tracker = Tracker()
-    >>> tracker.update(Bearings([358.0, 359.0, 0.0, 1.0, 140.0], error90_deg=0.1)).azimuth_deg.round().tolist()
-    [358.0, 359.0, 0.0, 1.0, 2.0]
+    >>> tracker.update(Bearings([355.0, 357.0, 359.0, 1.0, 140.0], error90_deg=0.1)).azimuth_deg.round().tolist()
+    [355.0, 357.0, 359.0, 1.0, 3.0]
     """
 
     def __init__(self) -> None:
