@@ -104,6 +104,7 @@ function showRadio() {
   const { tunes_hz: tunes, bandwidth_hz: bandwidth } = view.tuning;
   const radio = view.frame?.radio;
   $("tuning").hidden = !view.can_tune;
+  $("tuning").elements.tune.placeholder = tunes.length ? tunes[0] / 1e6 : "off";
   $("tuning").elements.width.placeholder = bandwidth / 1e3;
   const tuned = tunes.length ? `tuned to ${tunes.map(megahertz).join(", ")}` : "click a signal to tune";
   setText("tuned", view.can_tune ? tuned : "this input has no samples to tune");
