@@ -143,3 +143,7 @@ def test_music_on_the_datasets(data_folder, name, low, high):
     scores = score(dk.Music(data.array, elevation_deg=0 if data.elevation_deg is None else None).predict(data), data)
     assert low < scores.mae_deg <= high
     assert scores.refused == 0
+
+
+def test_sparse_bayes_near_the_end_of_a_line():
+    assert errors(dk.SparseBayes(LINE), scene(LINE, uniform(76, 84, 40), snr_db=20)).max() < 1

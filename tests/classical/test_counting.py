@@ -84,3 +84,14 @@ def test_leading_eigenpairs_are_lapacks(size, rank, snapshots, snr_db, seed):
     values, vectors = leading_eigenpairs(cov, np.ones(30, int), rank)
     assert values == pytest.approx(np.linalg.eigvalsh(cov)[:, : -rank - 1 : -1], rel=1e-6)
     assert abs((cov @ vectors.mT) / values[:, None] - vectors.mT).max() < 1e-5
+
+
+def test_few_snapshots_show_in_the_rank():
+    data = scene(LINE, uniform(-40, 0, 200) + np.array([0, 25]), snapshots=6)
+    assert np.mean(counts(dk.Music(LINE, HZ, sources="auto"), data.cov) == 2) > 0.85
+
+
+@pytest.mark.parametrize("sources", [1, 2])
+def test_likelihood_counts_the_sources_of_one_snapshot(sources):
+    data = scene(LINE, uniform(-40, 0, 200) + 35 * np.arange(sources), snr_db=25, snapshots=1)
+    assert np.mean(counts(dk.MaximumLikelihood(LINE, sources="auto"), data) == sources) > 0.85

@@ -4,10 +4,12 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import reference
+from recording_files import kraken_frame, ring_samples
 
 import doakit as dk
 
@@ -106,6 +108,40 @@ def test_bad_input_gets_one_message_and_leaves_the_output(doakit, tmp_path, offi
     outcome = doakit(*words.split(), "-o", "kept", code=2)
     assert re.match(f"doakit: .*{cause}", outcome.err.splitlines()[-1])
     assert (outcome.out, (tmp_path / "kept").read_text()) == ("", "earlier")
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        ("estimate office.npz -o take.iqf", "recording"),
+        ("estimate office.npz -o take.cf32", "recording"),
+        ("estimate office.npz -o log.jsonl", "recording"),
+        ("estimate office.npz -o labels.csv", "labels sheet"),
+        ("calibrate office.npz -o survey.npz", "dataset"),
+        ("train office.npz -o survey.npz", "dataset"),
+        ("evaluate office.npz --report model.doa", "model"),
+    ],
+)
+def test_no_output_replaces_a_file_of_another_kind(doakit, tmp_path, office, monkeypatch, words, kind):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        "take.iqf": kraken_frame(ring_samples()),
+        "take.cf32": ring_samples().tobytes(),
+        "log.jsonl": b'{"channel": 3, "samples": [1, 2]}\n',
+        "labels.csv": b"file,azimuth_deg\ntake.iqf,30\n",
+        "survey.npz": office.read_bytes(),
+        "model.doa": (Path(__file__).parents[1] / "stored/version-1/tree.doa").read_bytes(),
+    }
+    output = Path(words.split()[-1])
+    output.write_bytes(files[output.name])
+    assert f"another kind ({kind})" in doakit(*words.split(), code=2).err
+    assert output.read_bytes() == files[output.name]
+
+
+def test_standard_output_is_utf8_whatever_the_locale():
+    words = ("-m", "doakit", "info", "kraken:0.2", "--frequency", "433MHz")
+    run = program(*words, stdout=subprocess.PIPE, encoding="utf-8", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "λ" in run.communicate()[0]
 
 
 def loaded_by(*words):

@@ -47,8 +47,35 @@ def test_data_without_labels_is_refused():
 @pytest.mark.parametrize(("elevation_deg", "pictures"), [(None, 3), (40, 4)])
 def test_the_report_is_one_page_in_which_names_stay_text(tmp_path, elevation_deg, pictures):
     name = r"_<script>$\bad$"
-    dk.compare({name: AlwaysEast(), "music": dk.Music(ARRAY)}, labelled(elevation_deg)).save(tmp_path / "r.html", name)
+    dk.compare({name: dk.Capon(ARRAY), "music": dk.Music(ARRAY)}, labelled(elevation_deg)).save(tmp_path / "r.html", name)
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * pictures
+
+
+def test_without_elevations_from_one_estimator_all_are_scored_on_azimuth(capsys):
+    class AzimuthAlone:
+        def predict(self, data, snapshots=None):
+            bearings = dk.Bearings(dk.Music(ARRAY).predict(data).azimuth_deg)
+            data.cov[:] = data.cov.conj()  # which must not reach the next estimator
+            return bearings
+
+    scores = dk.compare({"mine": AzimuthAlone(), "music": dk.Music(ARRAY)}, labelled(40.0)).scores
+    assert scores["mine"].mae_deg == pytest.approx(scores["music"].mae_deg)
+    assert scores["mine"].mae_deg == pytest.approx(dk.evaluate(AzimuthAlone(), labelled(40.0)).mae_deg)
+    assert (scores["music"].mae_deg < 1, "azimuth alone" in capsys.readouterr().err) == (True, True)
+
+
+def test_mistaken_arguments_are_named():
+    class BareAngles:
+        def predict(self, data, snapshots=None):
+            return np.zeros(len(data))
+
+    for arguments, cause in [
+        ((BareAngles(), labelled()), "return doakit.Bearings"),
+        ((labelled(), AlwaysEast()), "no estimator"),
+        ((AlwaysEast(), "data.npz"), "doakit.Dataset"),
+    ]:
+        with pytest.raises(dk.InputError, match=cause):
+            dk.evaluate(*arguments)

@@ -6,7 +6,7 @@ import reference
 from recording_files import CENTRE_HZ, ON_RING, RING, STATED, bearings, points, ring_samples, sigmf
 
 import doakit as dk
-from doakit.pipeline.miswiring import find_miswiring
+from doakit.classical.calibration.miswiring import find_miswiring
 
 CABLES = np.exp(1j * np.radians([0, 34, 124, 214, 304]))[:, None]
 ROUND = np.arange(12) * 30.0

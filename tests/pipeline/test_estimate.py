@@ -39,7 +39,7 @@ def test_rows_count_from_0_in_each_input_whatever_the_workers(doakit, tmp_path, 
     assert doakit(*words, "--workers", 2).out == here.out
     doakit(*words, "-o", tmp_path / "out.jsonl")
     assert json.loads((tmp_path / "out.jsonl").read_text().splitlines()[-1])["file"] == str(tmp_path / "d.npy")
-    assert "also an input" in doakit(*words, "-o", tmp_path / "shards/a.npz", code=2).err
+    assert "name another output" in doakit(*words, "-o", tmp_path / "shards/a.npz", code=2).err
 
 
 def test_a_bad_second_input_leaves_the_output_as_it_was(doakit, tmp_path, data):
@@ -127,3 +127,21 @@ def test_info_tells_what_each_file_is(doakit, tmp_path, data, model):
         "mirror" in doakit("info", "linear:4:0.15", "--frequency", "916MHz", "--plot", tmp_path / "a.png").out.lower()
     )
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_two_signals_in_the_band_are_named_and_their_blend_is_not_ok(doakit, tmp_path):
+    def found(*others):
+        np.save(tmp_path / "a.npy", sum(others, ring_noise(20_000) + ring_tone(60, 150e3, 20_000)))
+        (row,) = bearings(doakit("estimate", tmp_path / "a.npy", *ON_RING, *STATED))
+        return row["status"], row["warnings"]
+
+    named = "several signals share the band near 433.62 MHz and 434.07 MHz: pick one with --tune"
+    assert found(ring_tone(120, -300e3, 20_000)) == ("ambiguous", named)
+    assert found(ring_tone(120, -300e3, 20_000, snr_db=0)) == ("ok", named)
+    assert found(ring_tone(60, -300e3, 20_000)) == found() == ("ok", "")
+
+
+def test_a_frequency_without_its_unit_is_refused(doakit, tmp_path):
+    np.save(tmp_path / "a.npy", ring_samples())
+    for words in (["estimate", tmp_path / "a.npy"], ["train", "-o", tmp_path / "a.doa"]):
+        assert "is in Hz" in doakit(*words, "--array", "kraken:0.2", "--frequency", "433.92", code=2).err

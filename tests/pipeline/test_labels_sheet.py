@@ -80,7 +80,7 @@ def test_equal_angles_are_one_placement_and_rows_of_noise_get_no_label(built, tm
 
 
 def test_the_output_may_not_be_a_listed_recording(built, tmp_path):
-    np.savez(tmp_path / "out.npz", samples=ring_samples())
+    np.savez(tmp_path / "out.npz", iq=ring_samples()[None])
     assert "also an input" in built("file,azimuth\nout.npz,60", code=2)
 
 

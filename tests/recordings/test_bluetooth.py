@@ -109,3 +109,13 @@ def test_packets_pool_by_time_across_their_channels(doakit, tmp_path, line):
     (tmp_path / "a.json").write_text("[\n" + ",\n".join(map(json.dumps, packets)) + "\n]")
     found = bearings(doakit("estimate", tmp_path / "a.json", "--array", line, "--pool", "--window", "1s"))
     assert [(row["row"], row["time_s"], round(row["azimuth_deg"], -1)) for row in found] == [(0, 0, 10), (4, 1, 30)]
+
+
+@pytest.mark.parametrize("pattern", [list(range(16)), [slot // 2 for slot in range(32)]])
+def test_a_pattern_of_the_wrong_length_is_refused_on_the_measured_logs(data_folder, tmp_path, pattern):
+    (tmp_path / "grid.toml").write_text(
+        f'shape = "rectangular"\nrows = 4\ncolumns = 4\nspacing_m = 0.036\n[switching]\npattern = {pattern}'
+    )
+    for log in (data_folder / "ble_two_rooms/native").glob("*.json"):
+        with pytest.raises(dk.InputError, match="repeat every 33 slots"):
+            dk.read(log, array=tmp_path / "grid.toml")

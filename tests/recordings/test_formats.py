@@ -212,3 +212,40 @@ def test_files_from_real_matlab_and_sigmf_writers(doakit, data_folder):
         block.samples.T, np.fromfile(logo.with_suffix(".sigmf-data"), "<i2").reshape(-1, 2) / 32768
     )
     assert "real samples" in doakit("estimate", logo, code=2).err
+
+
+def test_takes_of_one_file_per_channel_are_told_apart_by_name(doakit, tmp_path):
+    for take, azimuth_deg in (("door", 30), ("window", 135)):
+        for channel, row in enumerate(ring_samples(azimuth_deg)):
+            written(tmp_path / f"usrp{channel + 8}_{take}.cf32", row.tobytes())
+    words = ("estimate", *sorted(tmp_path.iterdir()), *ON_RING, *STATED, "--channels", 1)
+    assert [round(row["azimuth_deg"]) for row in bearings(doakit(*words))] == [30, 135]
+    unnumbered = [written(tmp_path / f"{name}.cf32", X[0].tobytes()) for name in "abcdefghij"]
+    assert "belong together" in doakit("estimate", *unnumbered, *ON_RING, *STATED, "--channels", 1, code=2).err
+
+
+@pytest.mark.parametrize("save", [matlab_7_3, lambda path, **named: saved(scipy.io.savemat, path, named)])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda x: {"X": x.T},
+        lambda x: {"X": x.transpose(1, 2, 0)},
+        lambda x: {"iq": x},
+        lambda x: {"R": reference.covariance(x).transpose(1, 2, 0)},
+        lambda x: {"cov": reference.covariance(x)},
+    ],
+)
+def test_a_matlab_stack_of_trials_is_a_dataset(tmp_path, save, layout):
+    azimuth_deg = np.arange(7) * 50.0
+    stack = layout(reference.samples(RING, CENTRE_HZ, azimuth_deg))
+    data = dk.read(
+        save(tmp_path / "a.mat", **stack, azimuth_deg=azimuth_deg, positions_m=RING.T), frequency_hz=CENTRE_HZ
+    )
+    scores = dk.evaluate(dk.Music(data.array, elevation_deg=0), data)
+    assert (scores.rows, scores.mae_deg) == (7, pytest.approx(0, abs=0.3))
+
+
+def test_a_matlab_recording_can_carry_its_label_but_no_doubtful_geometry(tmp_path):
+    assert dk.read(matlab_7_3(tmp_path / "a.mat", x=X.T, azimuth_deg=60.0), **RING_FACTS).azimuth_deg.tolist() == [60]
+    with pytest.raises(dk.InputError, match="rows or the columns"):
+        dk.read(matlab_7_3(tmp_path / "b.mat", x=X[:3].T, positions_m=RING[:3]), frequency_hz=CENTRE_HZ)

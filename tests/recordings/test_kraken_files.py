@@ -53,3 +53,18 @@ def test_a_recording_without_a_usable_frame_says_why(tmp_path):
     (tmp_path / "a.iqf").write_bytes(kraken_frame(X, sync=0))
     with pytest.raises(dk.InputError, match="1 unsynchronised frame"):
         dk.read(tmp_path / "a.iqf", array="kraken:0.2")
+
+
+def test_a_file_per_frame_reads_despite_calibration_frames_and_an_empty_last_file(doakit, tmp_path):
+    for index, kind in enumerate((0, 3, 0)):
+        (tmp_path / f"take_{index}.iqf").write_bytes(kraken_frame(X, index=index, kind=kind))
+    outcome = doakit("estimate", tmp_path / "take_*.iqf", *ON_RING)
+    assert ([round(row["azimuth_deg"]) for row in bearings(outcome)], "take_1.iqf" in outcome.err) == ([60, 60], True)
+    (tmp_path / "take_3.iqf").touch()
+    assert [round(row["azimuth_deg"]) for row in bearings(doakit("estimate", tmp_path, *ON_RING))] == [60, 60]
+
+
+def test_a_first_generation_line_runs_towards_minus_y(doakit, tmp_path):
+    x = reference.samples(np.outer(np.arange(5), (0, -0.3, 0)), 433.92e6, 25.0)
+    (tmp_path / "a.iqf").write_bytes(kraken_frame(x))
+    assert round(bearings(doakit("estimate", tmp_path / "a.iqf", "--array", "kraken-line:0.3"))[0]["azimuth_deg"]) == 25

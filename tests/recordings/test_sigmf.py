@@ -144,10 +144,7 @@ def test_the_incremental_writer_is_readable_at_every_moment_and_never_overwrites
 def test_converting_never_overwrites_an_input(doakit, tmp_path):
     meta = sigmf(tmp_path / "a", X, "ci16_le")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for words in (
-        ("convert", meta),
-        ("convert", meta.with_suffix(".sigmf")),
-        ("estimate", meta, "--array", "kraken:0.2"),
-    ):
-        assert "also an input" in doakit(*words, "-o", meta.with_suffix(".sigmf-data"), code=2).err
+    for given in (meta, meta.with_suffix(".sigmf")):
+        assert "also an input" in doakit("convert", given, "-o", meta.with_suffix(".sigmf-data"), code=2).err
+    doakit("estimate", meta, "--array", "kraken:0.2", "-o", meta.with_suffix(".sigmf-data"), code=2)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -58,6 +58,6 @@ def _draw_band(axes: Axes, advice: Advice, title: str) -> Axes:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(EngFormatter("Hz"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.tick_params(axis="x", labelsize="small")
+    axes.tick_params(axis="x", labelsize="small", labelrotation=30)
     axes.grid(alpha=0.3)
     return axes

@@ -30,8 +30,9 @@ def count_sources(
         if counts[row] < 2:
             continue
         leading, trace = values[row, : counts[row]], size * mean_power(cov[row])
-        if snapshots[row] > 0:
-            count = _best_order(leading, trace, size, snapshots[row], aic)
+        known = snapshots[row] if snapshots[row] > 0 else _snapshots_by_rank(leading, trace, size)
+        if known > 0:
+            count = _best_order(leading, trace, size, known, aic)
         else:
             least = _best_order(leading, trace, size, max(FEWEST_UNKNOWN_SNAPSHOTS, 2.0 * size), False)
             count = max(least, _standing_out(cov[row], leading, trace))
@@ -39,9 +40,20 @@ def count_sources(
         for fewer in range(1, count):
             trace -= leading[fewer - 1]
             faint = leading[fewer] < _MOST_UNEQUAL * (trace - leading[fewer]) / (size - fewer - 1)
-            if faint and _rest_is_noise(cov[row], snapshots[row], leading[:fewer], vectors[row], work):
+            if faint and _rest_is_noise(cov[row], known, leading[:fewer], vectors[row], work):
                 counts[row] = fewer
                 break
+
+
+@lean_kernel
+def _snapshots_by_rank(values: np.ndarray, trace: float, size: int) -> float:
+    """A rank just short of the elements is that of few snapshots, not of as many sources without noise; else 0."""
+    rest = trace
+    for rank in range(1, len(values)):
+        rest -= values[rank - 1]
+        if rest < NOISE_FLOOR * trace * size:
+            return float(rank) if rank >= max(size / 2, 4) else 0.0
+    return 0.0
 
 
 @lean_kernel

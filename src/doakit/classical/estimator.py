@@ -19,9 +19,9 @@ from doakit.classical.search.peaks import Search
 from doakit.classical.search.sky import Sky, sky_of
 from doakit.classical.spectra import spectrum_of
 from doakit.classical.subspace import leading_eigenpairs
-from doakit.core.array import Array
+from doakit.core.array import Array, require_array
 from doakit.core.bearings import FIELDS, STATUS, Bearings, Status
-from doakit.core.dataset import Dataset
+from doakit.core.dataset import Dataset, frequency_column
 from doakit.core.rows import Intake, Rows, map_rows
 from doakit.core.spectrum import Spectrum
 from doakit.core.validity import require_covariances
@@ -61,8 +61,7 @@ class ClassicalEstimator(ABC):
         forward_backward: bool = False,
         smoothing: int = 1,
     ) -> None:
-        if not isinstance(array, Array):
-            raise InputError(f"the array is a {type(array).__name__}; give a doakit.Array, as in Array(positions_m)")
+        require_array(array)
         if criterion not in CRITERIA:
             raise InputError(f"there is no criterion {criterion!r}; choose from {', '.join(CRITERIA)}")
         if not isinstance(smoothing, int | np.integer) or not 1 <= smoothing <= array.size:
@@ -73,7 +72,7 @@ class ClassicalEstimator(ABC):
         self._averages: dict[str, Any] = {"forward_backward": forward_backward, "smoothing": smoothing}
         self._intake = Intake(array, frequency_hz)
         if calibration is not None and frequency_hz is not None:
-            calibration.require(array, np.array([frequency_hz], float))
+            calibration.require(array, frequency_column(frequency_hz, 1))
         self._sky = seen = sky_of(array, elevation_deg)
         self._averaging: Averaging | None = None
         subarray = array

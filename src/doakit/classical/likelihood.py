@@ -89,6 +89,8 @@ def _fit_rows(
                 left = _alternate(sky, grid, matrix, frequency, factors, waves, fit)
             else:
                 left = _add_best_seed(sky, matrix, frequency, grid.step, seeds[row], waves, fit)
+            if 0 < snapshots[row] <= counts[row] and sources > counts[row]:
+                noise = left / (size - sources)  # no eigenvalue is left to show it
             if left == np.inf or (sources > counts[row] and not _is_real(before, left, noise, fit, snapshots[row])):
                 break
             _copy(waves, found[row, :sources])

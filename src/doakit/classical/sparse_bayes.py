@@ -31,7 +31,9 @@ class SparseBayes(MaximumLikelihood):
         grid = self._beams.grid(frequency_hz[0])
         power = self._learn(cov, frequency_hz[0], counts)[0]
         seeds = _strongest(self._beams.sky, grid, frequency_hz, power, self._width + _SPARE_PEAKS)
-        return self._fit(cov, frequency_hz, snapshots, counts, seeds)
+        # Two grid points that look alike, as the ends of a λ/2 line do, leave the power to either.
+        beams = self._search.peaks(self._weights(cov), frequency_hz, counts, self._width)
+        return self._fit(cov, frequency_hz, snapshots, counts, np.concatenate([seeds, beams], axis=1))
 
     def _powers(
         self, points: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray

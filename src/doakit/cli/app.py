@@ -3,33 +3,36 @@
 import os
 import sys
 from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from doakit.cli.guards import keeping_inputs
+from doakit.cli.guards import keeping_files
 from doakit.support.errors import InputError
 
-# Each is a function of the same name in a module of the same name.
-_COMMANDS: tuple[str, ...] = (
-    "demo",
-    "simulate",
-    "dataset",
-    "train",
-    "adapt",
-    "estimate",
-    "evaluate",
-    "calibrate",
-    "convert",
-    "info",
-    "study",
-    "live",
-    "receiver",
-)
+if TYPE_CHECKING:
+    from doakit.pipeline.kinds import Kind
+
+# Each is a function of the same name in a module of the same name, with the kind of file that it may replace.
+_COMMANDS: dict[str, "Kind | None"] = {
+    "demo": None,
+    "simulate": "dataset",
+    "dataset": "dataset",
+    "train": "model",
+    "adapt": "model",
+    "estimate": None,
+    "evaluate": None,
+    "calibrate": "calibration",
+    "convert": "recording",
+    "info": None,
+    "study": None,
+    "live": None,
+    "receiver": None,
+}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for _name in _COMMANDS:
-    app.command(_name)(keeping_inputs(getattr(import_module(f"doakit.cli.{_name}"), _name)))
+for _name, _written in _COMMANDS.items():
+    app.command(_name)(keeping_files(getattr(import_module(f"doakit.cli.{_name}"), _name), _written))
 
 
 def _show_version(asked: bool) -> None:
@@ -48,6 +51,7 @@ def _doakit(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         try:
             app(arguments, prog_name="doakit")

@@ -3,27 +3,32 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from doakit.support.errors import InputError
+from doakit.support.atomic import refuse_same_file
 
-_OUTPUTS = ("output", "report", "plot")
+if TYPE_CHECKING:
+    from doakit.pipeline.kinds import Kind
+
+_OUTPUTS = ("output", "report")
 
 
-def keeping_inputs(command: Callable[..., None]) -> Callable[..., None]:
-    """Refuse an output that is also one of the command's inputs, and would replace it."""
+def keeping_files(command: Callable[..., None], written: "Kind | None") -> Callable[..., None]:
+    """Refuse an output that would replace one of the command's inputs, or a file of another kind than is `written`."""
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
         inputs = [path for name, value in values.items() if name not in _OUTPUTS for path in _files(value)]
         for output in _files([values.get(name) for name in _OUTPUTS]):
-            if any(map(output.samefile, inputs)):
-                raise InputError(f"{output}: is also an input, and would be overwritten; name another output")
+            from doakit.pipeline.kinds import refuse_replacing
+
+            refuse_same_file(output, inputs)
+            refuse_replacing(output, written)
         command(**values)
 
     return run
 
 
 def _files(value: object) -> list[Path]:
-    paths = value if isinstance(value, list) else [value]
-    return [Path(path) for path in paths if isinstance(path, Path | str) and Path(path).is_file()]
+    paths = [Path(path) for path in (value if isinstance(value, list) else [value]) if isinstance(path, Path | str)]
+    return [path for path in paths if path.is_file() and path.parent != Path("/dev")]

@@ -6,11 +6,12 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from doakit.core.units import LIGHT_M_S
+from doakit.core.units import LIGHT_M_S, format_hz
 from doakit.support.errors import InputError
 
 MAX_ELEMENTS = 256
 SAME_POSITION_WAVELENGTHS = 0.01
+_LEAST_WAVELENGTHS = 1e-4
 _THIN = 0.01  # an extent under this share of the longest one resolves nothing
 
 Shape = Literal["line", "flat", "volume"]
@@ -38,7 +39,7 @@ class Array:
     def linear(cls, elements: int, spacing_m: float, *, speed_m_s: float = LIGHT_M_S) -> Self:
         """A centred line along y that faces +x, with element 0 at the lowest y."""
         y = (_indices(elements) - (elements - 1) / 2) * _positive("spacing_m", spacing_m)
-        return cls(np.c_[np.zeros(elements), y], speed_m_s)
+        return cls(np.c_[0 * y, y], speed_m_s)
 
     @classmethod
     def rectangular(cls, rows: int, columns: int, spacing_m: float, *, speed_m_s: float = LIGHT_M_S) -> Self:
@@ -112,6 +113,14 @@ class Array:
                 f"{1e3 * offset_m.max():.3g} mm, over λ/100 = {1e3 * allowed_m:.3g} mm; {mend}"
             )
 
+    def require_usable_at(self, frequency_hz: float) -> None:
+        """Refuse a frequency at which no phase differs across the array, as when megahertz were meant."""
+        if self.aperture_m * frequency_hz < _LEAST_WAVELENGTHS * self.speed_m_s:
+            raise InputError(
+                f"at {format_hz(frequency_hz)} the array is under {_LEAST_WAVELENGTHS:g} wavelengths across, and gives "
+                "no bearing; a frequency without a unit is in Hz, and positions are in metres"
+            )
+
     def __len__(self) -> int:
         return self.size
 
@@ -127,6 +136,11 @@ class Array:
 
     def __repr__(self) -> str:
         return f"Array({self.size} elements, {self.shape}, {self.aperture_m:.3g} m across)"
+
+
+def require_array(array: object) -> None:
+    if not isinstance(array, Array):
+        raise InputError(f"the array is a {type(array).__name__}; give a doakit.Array, as in Array(positions_m)")
 
 
 def _indices(elements: int) -> np.ndarray:

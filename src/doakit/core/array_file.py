@@ -23,6 +23,7 @@ _KEYS_OF_SHAPE = {
     "linear": ("elements", "spacing_m"),
     "rectangular": ("rows", "columns", "spacing_m"),
     "kraken": ("radius_m",),
+    "kraken-line": ("spacing_m",),
 }
 _KRAKEN_ELEMENTS = 5
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
@@ -42,7 +43,7 @@ class ArraySpec(Section):
 
     positions_m: list[list[float]] | None = None
     shape: Annotated[
-        Literal["circular", "linear", "rectangular", "kraken"] | None,
+        Literal["circular", "linear", "rectangular", "kraken", "kraken-line"] | None,
         pydantic.BeforeValidator(lambda name: str(name).lower()),
     ] = None
     elements: int = 0
@@ -76,6 +77,8 @@ class ArraySpec(Section):
                 return Array.circular(self.elements, self.radius_m, clockwise=self.clockwise, speed_m_s=speed)
             case "kraken":
                 return Array.circular(_KRAKEN_ELEMENTS, self.radius_m, clockwise=True, speed_m_s=speed)
+            case "kraken-line":
+                return Array(Array.linear(_KRAKEN_ELEMENTS, self.spacing_m).positions_m[::-1], speed)
             case "linear":
                 return Array.linear(self.elements, self.spacing_m, speed_m_s=speed)
             case "rectangular":
@@ -86,7 +89,7 @@ class ArraySpec(Section):
 def load_array(description: AnyPath) -> Array:
     """The array in a TOML file, in a CSV table with `x_m`, `y_m` and `z_m`, or of a preset.
 
-    The presets are `kraken:R`, `circular:M:R`, `linear:M:D` and `rectangular:ROWS:COLUMNS:D`, in metres.
+    Presets, in metres: `kraken:R`, `kraken-line:D`, `circular:M:R`, `linear:M:D` and `rectangular:ROWS:COLUMNS:D`.
     """
     if Path(description).suffix.lower() in TABLE_SUFFIXES:
         return _from_table(description)
@@ -116,7 +119,8 @@ def _from_table(path: AnyPath) -> Array:
             with about(f"line {line}"):
                 if any(name.partition("_")[0] == "z" and name != f"z_{unit}" for name in cells):
                     raise InputError(f"z is not in the unit of x and y; name its column z_{unit}")
-                place = [parse_number(cells.get(f"{axis}_{unit}", "0"), unit) for axis in "xyz"]
+                texts = cells[f"x_{unit}"], cells[f"y_{unit}"], cells.get(f"z_{unit}") or "0"
+                place = [parse_number(text, unit) for text in texts]
             positions_m.append([_METRES[unit] * length for length in place])
         if not positions_m:
             raise InputError("lists no element; give one row per channel")

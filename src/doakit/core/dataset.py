@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from doakit.core.angles import to_angles, to_direction, wrap_azimuth
-from doakit.core.array import Array
+from doakit.core.array import Array, require_array
+from doakit.core.units import parse_hz
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError
 
@@ -38,10 +39,12 @@ class Dataset:
         time_s: ArrayLike | None = None,
         extras: Mapping[str, ArrayLike] | None = None,
     ) -> None:
+        require_array(array)
         self.array = array
         self.cov = as_batch(cov, array.size)
         rows = len(self.cov)
         self.frequency_hz = frequency_column(frequency_hz, rows)
+        array.require_usable_at(self.frequency_hz.min(initial=np.inf))
         self.snapshots = snapshots_column(snapshots, rows)
         self.azimuth_deg, self.elevation_deg = _labels(azimuth_deg, elevation_deg, rows)
         self.group = None if group is None else _column("group", group, rows, numeric=False)
@@ -106,6 +109,11 @@ class Dataset:
         """Only what a receiver would know: no angles, groups or extras."""
         return self.replace(azimuth_deg=None, elevation_deg=None, group=None, extras=None)
 
+    def grouped_by_direction(self) -> Self:
+        """With one placement for each distinct label, and one for all rows that have none."""
+        known = np.zeros((len(self), 1)) if self.azimuth_deg is None else np.nan_to_num(self.directions.round(6))
+        return self.replace(group=np.unique(known, axis=0, return_inverse=True)[1].ravel())
+
     def folded(self) -> Self:
         """With each label that lies behind a flat or line array mirrored to its front, where estimators report it."""
         direction = self.directions
@@ -168,6 +176,11 @@ class Dataset:
         return None if values is None else (self._follows_rows(values), values.shape[1:])
 
 
+def require_dataset(data: object, name: str = "the data") -> None:
+    if not isinstance(data, Dataset):
+        raise InputError(f"{name} is a {type(data).__name__}; give a doakit.Dataset, such as doakit.read(path) makes")
+
+
 def as_batch(cov: ArrayLike, elements: int) -> np.ndarray:
     """(M, M) or (rows, M, M) as a complex batch."""
     batch = np.asarray(cov)
@@ -184,7 +197,7 @@ def as_batch(cov: ArrayLike, elements: int) -> np.ndarray:
 
 
 def frequency_column(frequency_hz: ArrayLike, rows: int) -> np.ndarray:
-    column = _column("frequency_hz", frequency_hz, rows)
+    column = _column("frequency_hz", parse_hz(frequency_hz) if isinstance(frequency_hz, str) else frequency_hz, rows)
     if not (column > 0).all():
         raise InputError(f"frequency_hz must be positive, not {column[~(column > 0)][0]}")
     return column

@@ -18,7 +18,7 @@ from doakit.support.progress import note
 
 FORMAT_VERSION = 1
 
-_KEYS = (*COLUMNS, "iq", "positions_m", "speed_m_s")
+KEYS = (*COLUMNS, "iq", "positions_m", "speed_m_s")
 _NEAR_MISSES = {"azimuth": "azimuth_deg", "elevation": "elevation_deg", "groups": "group"}
 
 
@@ -34,7 +34,7 @@ def load_shards(path: AnyPath, array: Array | None = None, frequency_hz: float |
     for shard in shard_paths(path):
         arrays = read_npz(shard, FORMAT_VERSION)
         with about(shard):
-            dataset = _to_dataset(_with_known_spelling(arrays), array, frequency_hz)
+            dataset = to_dataset(_with_known_spelling(arrays), array, frequency_hz)
         yield dataset
 
 
@@ -61,16 +61,14 @@ def save_dataset(data: Dataset, path: AnyPath) -> None:
 
 
 def _with_known_spelling(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    spelled = {
-        key.lower() if key.lower() in _KEYS and key.lower() not in arrays else key: arrays[key] for key in arrays
-    }
+    spelled = {key.lower() if key.lower() in KEYS and key.lower() not in arrays else key: arrays[key] for key in arrays}
     for key in spelled:
         if (meant := _NEAR_MISSES.get(key.lower())) and meant not in spelled:
             note(f"The key '{key}' is kept but not used; doakit reads '{meant}'.")
     return spelled
 
 
-def _to_dataset(arrays: dict[str, Any], array: Array | None, frequency_hz: float | None) -> Dataset:
+def to_dataset(arrays: dict[str, Any], array: Array | None, frequency_hz: float | None) -> Dataset:
     if "cov" not in arrays and "iq" not in arrays:
         raise InputError(f"has neither `cov` (rows, M, M) nor `iq` (rows, M, T); its keys are {sorted(arrays)}")
     array = _array_of(arrays, array)

@@ -76,14 +76,16 @@ def score(bearings: Bearings, truth: Dataset) -> Scores:
 def match(bearings: Bearings, truth: Dataset) -> Matches:
     """Pair each row's bearings with its true sources so that the summed error is least.
 
-    Without true elevations only azimuth is compared. A truth behind a flat or line array counts as its mirror image,
-    since that is where every estimator reports it.
+    Unless both have elevations, only azimuth is compared. A truth behind a flat or line array counts as its mirror
+    image, since that is where every estimator reports it.
     """
     rows = len(truth)
     if len(bearings) != rows * bearings.sources:
         raise InputError(f"there are bearings for {len(bearings) // bearings.sources} rows, but the data has {rows}")
     if not truth.is_labelled.any():
         raise InputError("the data has no labels to score against; add each row's true `azimuth_deg`")
+    if is_azimuth_only(bearings):
+        truth = truth.replace(elevation_deg=None)
     true = truth.array.fold(truth.directions).reshape(rows, -1, 3)
     has_elevation = np.zeros(true.shape[:2], bool)
     if truth.elevation_deg is not None:
@@ -107,6 +109,10 @@ def match(bearings: Bearings, truth: Dataset) -> Matches:
         error90_deg=error90[row, entry],
         bearings_in_row=(~np.isnan(azimuth)).sum(axis=1)[row],
     )
+
+
+def is_azimuth_only(bearings: Bearings) -> bool:
+    return bool(np.isnan(bearings.elevation_deg).all() and not np.isnan(bearings.azimuth_deg).all())
 
 
 def _assign(errors: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ REFERENCE_SAMPLES = 8
 MAX_SAMPLES = 82
 
 _TONE_WITHIN_HZ = 150e3
+_PACKETS_TO_CHECK, _FEWEST_REPEATS = 32, 20
 
 
 def sample_times_us(count: int) -> np.ndarray:
@@ -42,6 +43,7 @@ def to_snapshots(packets: np.ndarray, valid: np.ndarray, switching: Switching) -
     sweeps = min(map(len, visits))
     if not sweeps:
         raise InputError(f"a packet of {count} samples does not reach every element; check switching.pattern")
+    _require_period(packets[:_PACKETS_TO_CHECK, REFERENCE_SAMPLES:], len(switching.cycle))
     chosen, times_us = np.array([visit[:sweeps] for visit in visits]), sample_times_us(count)
     tone_mhz = _tone_mhz(packets * valid, times_us, len(switching.cycle))
     snapshots = packets[:, chosen] * np.exp(-2j * np.pi * tone_mhz[:, None, None] * times_us[chosen])
@@ -49,6 +51,21 @@ def to_snapshots(packets: np.ndarray, valid: np.ndarray, switching: Switching) -
     sound[~sound.any(axis=1)] = True
     first = np.argsort(~sound, axis=1, kind="stable")[:, None]
     return np.take_along_axis(snapshots * sound[:, None], first, axis=2).astype(np.complex64), sound.sum(axis=1)
+
+
+def _require_period(switched: np.ndarray, period: int) -> None:
+    """Refuse a pattern whose length is not that after which the samples repeat."""
+
+    def unlikeness(lag: int) -> float:
+        scale = np.linalg.norm(switched[:, lag:], axis=1) * np.linalg.norm(switched[:, :-lag], axis=1)
+        return float(np.median(1 - abs(_turn(switched, lag)) / np.maximum(scale, 1e-30)))
+
+    lags = range(2, switched.shape[1] - _FEWEST_REPEATS)
+    if period in lags and unlikeness(period) > 4 * unlikeness(best := min(lags, key=unlikeness)) + 0.1:
+        raise InputError(
+            f"the samples repeat every {best} slots, but switching.pattern every {period}; "
+            "list the element of every slot, with the reference antenna first"
+        )
 
 
 def _tone_mhz(packets: np.ndarray, times_us: np.ndarray, period: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from doakit.dsp import centre_carrier, health
 from doakit.dsp.block import Block, Label, Packets, join_warnings
 from doakit.dsp.bursts import window_rows
 from doakit.dsp.channel_filter import ChannelFilter
+from doakit.dsp.crowding import crowding_warnings
 from doakit.dsp.tuning import DEFAULT_BANDWIDTH_HZ, Tuning
 from doakit.dsp.windows import Sums, Windows
 from doakit.support.errors import InputError
@@ -40,7 +41,7 @@ class FrontEnd:
         self._stream: _Stream | None = None
         self._channels: list[_Channel] = []
         self._unchecked = 0
-        self._lag_warnings: tuple[str, ...] = ()
+        self._slow_warnings: tuple[str, ...] = ()
 
     def push(self, block: Block | Packets) -> list[Dataset]:
         """The rows that this block completes, in order of time, and of the tunes within one time."""
@@ -56,7 +57,7 @@ class FrontEnd:
                 _Channel(self.array, stream, band, self.tuning.keep_dc, one_window)
                 for band in _bands(block, self.tuning)
             ]
-            self._stream = stream
+            self._stream, self._unchecked = stream, 0
         with np.errstate(all="ignore"):  # NaN and overflow end as a row's status
             warnings = (*block.warnings, *self._warnings(block))
             samples = np.ascontiguousarray(block.samples, np.complex64)
@@ -72,10 +73,13 @@ class FrontEnd:
             return [part for channel in self._channels for part in channel.flush()]
 
     def _warnings(self, block: Block) -> tuple[str, ...]:
-        if self._unchecked <= 0 and not block.is_frame and self.array.speed_m_s == LIGHT_M_S:
-            self._lag_warnings, self._unchecked = health.lag_warnings(block.samples), _CHECK_EVERY
+        if self._unchecked <= 0 and self.array.speed_m_s == LIGHT_M_S:
+            self._slow_warnings = () if block.is_frame else health.lag_warnings(block.samples)
+            if block.frequency_hz and not (self.tuning.tunes_hz or self.tuning.bandwidth_hz):
+                self._slow_warnings += crowding_warnings(block.samples, block.frequency_hz, block.sample_rate_hz)
+            self._unchecked = _CHECK_EVERY
         self._unchecked -= block.samples.shape[1]
-        return health.block_warnings(block.samples, block.sample_type) + self._lag_warnings
+        return health.block_warnings(block.samples, block.sample_type) + self._slow_warnings
 
     def _packet_rows(self, packets: Packets) -> Dataset:
         if self.tuning != Tuning():
@@ -191,8 +195,8 @@ class _Channel:
         self._has_rows = True
         rows = window_rows(sums, self._independence, self._keep_dc)
         texts = np.array(warnings)[rows.window]
-        if (restored := centre_carrier.restore_carriers(rows, self._array, self._band.frequency_hz)).any():
-            texts = join_warnings(texts, np.where(restored, centre_carrier.WARNING, ""))
+        if (notes := centre_carrier.restore_carriers(rows, self._array, self._band.frequency_hz)) is not None:
+            texts = join_warnings(texts, notes)
         return Dataset(
             rows.cov,
             self._array,

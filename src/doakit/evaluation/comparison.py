@@ -7,13 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from doakit.classical.methods import classical_method
-from doakit.core.dataset import Dataset
+from doakit.core.bearings import Bearings
+from doakit.core.dataset import Dataset, require_dataset
 from doakit.core.estimator import Estimator, HasSpectrum
-from doakit.core.scores import Matches, Scores, match, score
+from doakit.core.scores import Matches, Scores, is_azimuth_only, match, score
 from doakit.evaluation.tables import text_table
 from doakit.learned.model import LearnedModel
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError, about
+from doakit.support.progress import note
 
 _HEADER = ("method", "rows", "mean °", "median °", "RMSE °", "error90 °", "covered", "refused", "missed", "false")
 _LEGEND = (
@@ -26,26 +28,52 @@ _EXAMPLE_ROWS = 3
 
 def evaluate(estimator: Estimator, data: Dataset) -> Scores:
     """One estimator's scores on the labelled rows of `data`. It is never shown the labels."""
-    return score(estimator.predict(data.without_labels()), data)
+    return score(_blind_bearings(estimator, data), data)
 
 
 def compare(estimators: Mapping[str, Estimator], data: Dataset | Iterable[Dataset]) -> "Comparison":
-    """Run each named estimator on a dataset, or on its shards in turn. MUSIC is put beside any learned model."""
+    """Run each named estimator on a dataset, or on its shards in turn. MUSIC is put beside any learned model.
+
+    If one of them gives no elevation, all are scored on azimuth alone.
+    """
+    if not isinstance(estimators, Mapping):
+        raise InputError('give the estimators by name, as in compare({"mine": estimator}, data)')
     found: dict[str, list[Matches]] = {}
-    examples = None
-    for shard in [data] if isinstance(data, Dataset) else data:
+    examples, azimuth_only = None, False
+    for shard in [data] if isinstance(data, Dataset | str) else data:
+        require_dataset(shard)
         shard = shard if shard.is_labelled.all() else shard[shard.is_labelled]
         if not len(shard):
             continue
         if examples is None:
-            examples = shard[np.unique(np.linspace(0, len(shard) - 1, _EXAMPLE_ROWS + 2)[1:-1].astype(int))]
             estimators = _with_music(estimators, shard)
+        answers = {}
         for name, estimator in estimators.items():
             with about(name):
-                found.setdefault(name, []).append(match(estimator.predict(shard.without_labels()), shard))
+                answers[name] = _blind_bearings(estimator, shard)
+        if examples is None and shard.elevation_deg is not None and any(map(is_azimuth_only, answers.values())):
+            note("Not every estimator gives an elevation, so all are scored on azimuth alone.")
+            azimuth_only = True
+        shard = shard.replace(elevation_deg=None) if azimuth_only else shard
+        if examples is None:
+            examples = shard[np.unique(np.linspace(0, len(shard) - 1, _EXAMPLE_ROWS + 2)[1:-1].astype(int))]
+        for name, bearings in answers.items():
+            with about(name):
+                found.setdefault(name, []).append(match(bearings, shard))
     if examples is None:
         raise InputError("the data has no labels to score against; add each row's true `azimuth_deg`")
     return Comparison(estimators, {name: Matches.concat(parts) for name, parts in found.items()}, examples)
+
+
+def _blind_bearings(estimator: Estimator, data: Dataset) -> Bearings:
+    """On a copy, so that an estimator which writes to its input spoils no other."""
+    if not isinstance(estimator, Estimator):
+        raise InputError(f"a {type(estimator).__name__} is no estimator; give an object with a `predict`")
+    require_dataset(data)
+    bearings = estimator.predict(data.without_labels().replace(cov=data.cov.copy()))
+    if not isinstance(bearings, Bearings):
+        raise InputError(f"`predict` gave a {type(bearings).__name__}; return doakit.Bearings(azimuth_deg)")
+    return bearings
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from doakit.classical.calibration import Calibration
 from doakit.classical.fallback import mend_dead_rows
 from doakit.core.bearings import Bearings
-from doakit.core.dataset import Dataset
+from doakit.core.dataset import Dataset, require_dataset
 from doakit.core.rows import Intake, Rows, map_rows
 from doakit.dsp.squelch import screen
 from doakit.learned.adaptation.report import AdaptationReport
@@ -68,6 +68,7 @@ class LearnedModel(ABC, Generic[Weights]):
 
     def fit(self, data: Dataset) -> Self:
         """A model trained on the labelled rows of `data`."""
+        require_dataset(data)
         labelled = learnable_rows(data, labelled=True)
         return dataclasses.replace(self, trained=self._fit(labelled, Card.of(labelled)))
 
@@ -178,6 +179,7 @@ class LearnedModel(ABC, Generic[Weights]):
     def _adaptation_data(self, name: str, data: Dataset | None) -> Dataset | None:
         if data is None:
             return None
+        require_dataset(data, f"`{name}`")
         with about(f"the {name} data"):
             self.card.require(data)
             if name == "unlabelled":
@@ -185,7 +187,13 @@ class LearnedModel(ABC, Generic[Weights]):
             data = learnable_rows(data, labelled=True)
             if self.card.both_angles and data.elevation_deg is None:
                 raise InputError("has no `elevation_deg`, but the model estimates both angles; add it")
-            return data if self.card.both_angles else data.replace(elevation_deg=None)
+            if name == "labelled" and data.group is None:  # rows of one spot must not check each other
+                data = data.grouped_by_direction()
+            if data.elevation_deg is None or self.card.both_angles:
+                return data
+            if data.elevation_deg.any() and data.array.shape != "line":
+                note(f"The model estimates azimuth alone, so the {name} data's elevations are not used.")
+            return data.replace(elevation_deg=None)
 
 
 def learnable_rows(data: Dataset, *, labelled: bool) -> Dataset:

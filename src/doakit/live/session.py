@@ -225,9 +225,9 @@ class Session:
             half_hz = (band_hz[1] - band_hz[0] if band_hz else self._rate_hz) / 2
             band_hz = centre_hz - half_hz, centre_hz + half_hz
             if made_for:
-                made_for.array.require_same(
-                    self.array, made_for.band.high_hz, "the model" if setup.finder.model else "the calibration"
-                )
+                owner = "the model" if setup.finder.model else "the calibration"
+                made_for.array.require_same(self.array, made_for.band.high_hz, owner)
+                made_for.band.require(np.array(setup.tuning.tunes_hz), owner)
         if band_hz:
             rehearse(setup, self.array, band_hz)
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from doakit.classical.calibration import Calibration
+from doakit.classical.calibration.miswiring import refuse_miswiring
 from doakit.core.dataset import Dataset
 from doakit.dsp.bursts import holds_signal
 from doakit.dsp.dead_channels import dead_channels
 from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sheet, refuse_overwriting
 from doakit.pipeline.inspection import Facts, calibration_facts, fault_counts
-from doakit.pipeline.miswiring import find_miswiring
 from doakit.pipeline.opening import open_input
-from doakit.pipeline.read import grouped, read_input, rows_of
+from doakit.pipeline.read import read_input, rows_of
 from doakit.pipeline.reading import Reading
 from doakit.recordings.recording import StreamRecording
 from doakit.support.errors import InputError, about
@@ -49,9 +49,8 @@ def calibrate(
         data = data[holds_signal(data.cov, data.snapshots) & (data.is_labelled | splitter)]
         if not len(data):
             raise InputError("holds only noise; check --tune, or give --keep-dc for a carrier exactly at the centre")
-        if not splitter and data.directions.ndim == 2 and (faults := find_miswiring(data)):
-            others = "".join(f"\nThese bearings fit as well if {fault}" for fault in faults[1:])
-            raise InputError(f"no calibration was written, because {faults[0]}{others}")
+        if not splitter:
+            refuse_miswiring(data)
         calibration, facts = (Calibration.from_splitter(data), Facts()) if splitter else _from_bearings(data)
     dead = dead_channels(data.cov, data.snapshots).mean(axis=0) > 0.5
     advice = [("Warning", "record again once every channel works; a dead one cannot be calibrated")] * int(dead.any())
@@ -65,9 +64,12 @@ def _from_bearings(data: Dataset) -> tuple[Calibration, Facts]:
         caveat = "too few bearings to tell phase errors from miswired channels; three or more can"
         return Calibration.fit(data), [("Placements", f"{data.placement_count}: {caveat}")]
     from doakit.learned.adaptation.music import calibrate_music
+    from doakit.learned.adaptation.report import LIKELY_CAUSES
 
     calibration, report = calibrate_music(data)
-    facts = [("Placements", str(data.placement_count))]
+    if report.is_hopeless:
+        raise InputError(f"even with a calibration, held-out bearings are {report.after_deg:.0f}° off; {LIKELY_CAUSES}")
+    facts = [("Placements", str(data.placement_count)), *(("Warning", doubt) for doubt in report.doubts)]
     if np.isfinite(report.after_deg):
         facts += [
             ("MUSIC's error", f"{report.before_deg:.2f}° before, {report.after_deg:.2f}° after, on held-out placements")
@@ -85,4 +87,4 @@ def _read(given: Input, reading: Reading, splitter: bool) -> Dataset:
         if marked:
             labelled = [segment for segment in recording.segments if segment.labels and not splitter]
             opened = dataclasses.replace(opened, recording=StreamRecording(recording.description, marked + labelled))
-    return grouped(Dataset.concat(list(rows_of(opened, reading))))
+    return Dataset.concat(list(rows_of(opened, reading))).grouped_by_direction()

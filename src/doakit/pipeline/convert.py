@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from doakit.dsp.block import Block, Packets
-from doakit.pipeline.inputs import inputs_of, is_dataset, refuse_overwriting
+from doakit.pipeline.inputs import inputs_of, is_dataset, is_sheet, refuse_overwriting
 from doakit.pipeline.opening import Opened, open_input
 from doakit.pipeline.reading import Reading
 from doakit.recordings.sigmf_writer import pair_of, write_sigmf
@@ -20,8 +20,8 @@ def convert(paths: Sequence[AnyPath], output: Path, reading: Reading) -> None:
     """Several recordings follow one another in the output, which also gets the facts that `reading` gives."""
     inputs = inputs_of(paths, reading.facts)
     for given in inputs:
-        if is_dataset(given.paths[0], reading.facts.variable):
-            raise InputError(f"{given.name}: is a dataset, and SigMF holds a stream of samples; name a recording")
+        if is_dataset(given.paths[0], reading.facts.variable) or is_sheet(given.paths[0]):
+            raise InputError(f"{given.name}: is a dataset or sheet, and SigMF holds one stream; name a recording")
     recordings = [open_input(given, reading) for given in inputs]
     for written in [output] if output.suffix.lower() == ".sigmf" else pair_of(output):
         refuse_overwriting(written, inputs)

@@ -9,6 +9,7 @@ from doakit.core.bearings import Bearings
 from doakit.core.dataset import Dataset
 from doakit.core.estimator import Estimator
 from doakit.dsp.block import join_warnings
+from doakit.dsp.crowding import with_blends_marked
 from doakit.dsp.health import TOO_LARGE, highest_frequency_hz, row_warnings
 from doakit.pipeline.choice import Choice
 
@@ -59,7 +60,10 @@ class Finder:
         """With the rows' own warnings beside the estimator's."""
         found = self.estimator(data).predict(data)
         too_large = data.frequency_hz > highest_frequency_hz(data.array)
-        for column in (np.where(too_large, TOO_LARGE, ""), row_warnings(data)):
+        own = row_warnings(data)
+        for column in (np.where(too_large, TOO_LARGE, ""), own):
             if np.count_nonzero(column):
                 found = found.replace(warnings=join_warnings(column.repeat(found.sources), found.warnings))
+        if found.sources == 1 and np.count_nonzero(own):
+            found = found.replace(status=with_blends_marked(found.status, data.cov, own))
         return found

@@ -1,6 +1,5 @@
 """What a file is, and its health."""
 
-import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,14 +12,14 @@ from doakit.core.switching import SwitchedArray
 from doakit.dsp import health
 from doakit.dsp.block import Block
 from doakit.pipeline import inspection
-from doakit.pipeline.inputs import Input, inputs_of, is_array, is_dataset, is_sheet
+from doakit.pipeline.inputs import Input, inputs_of, is_array, is_dataset
 from doakit.pipeline.inspection import Facts
+from doakit.pipeline.kinds import kind_of
 from doakit.pipeline.opening import Opened, open_input
 from doakit.pipeline.read import read_parts, rows_of
 from doakit.pipeline.reading import Reading
 from doakit.recordings.recording import counted
 from doakit.support.errors import InputError, about
-from doakit.support.npz_file import ZIP_FAULTS
 
 
 def describe(names: Sequence[Path], reading: Reading, plot: Path | None = None) -> list[Facts]:
@@ -33,28 +32,23 @@ def describe(names: Sequence[Path], reading: Reading, plot: Path | None = None) 
 
 
 def _facts(given: Input, reading: Reading) -> Facts:
-    path, members = given.paths[0], _zip_members(given.paths[0])
-    if path.suffix.lower() == ".doa" or "manifest.json" in members:
-        from doakit.learned.methods import load
+    path = given.paths[0]
+    match kind_of(path):
+        case "model":
+            from doakit.learned.methods import load
 
-        return inspection.model_facts(load(path))
-    if "response.npy" in members and "cov.npy" not in members:
-        from doakit.classical.calibration import Calibration
+            return inspection.model_facts(load(path))
+        case "calibration":
+            from doakit.classical.calibration import Calibration
 
-        return inspection.calibration_facts(Calibration.load(path))
-    if is_array(path):
-        return _array_facts(path, reading, None)
-    if is_sheet(path):
-        return _sheet_facts(path)
+            return inspection.calibration_facts(Calibration.load(path))
+        case "array or scene":
+            return _array_facts(path, reading, None)
+        case "labels sheet":
+            return _sheet_facts(path)
     if is_dataset(path, reading.facts.variable):
         return inspection.dataset_facts(read_parts(given, reading))
     return _recording_facts(open_input(given, reading, quiet=True), reading)
-
-
-def _zip_members(path: Path) -> list[str]:
-    with suppress(*ZIP_FAULTS, OSError, ValueError), zipfile.ZipFile(path) as archive:
-        return archive.namelist()
-    return []
 
 
 def _array_facts(path: Path, reading: Reading, plot: Path | None) -> Facts:

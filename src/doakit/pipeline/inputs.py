@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from doakit.recordings.channel_files import channel_sets, expand
+from doakit.recordings.channel_files import channel_sets, expand, numbered_takes
 from doakit.recordings.facts import Facts
 from doakit.recordings.formats import format_of
-from doakit.support.atomic import AnyPath
+from doakit.recordings.kraken import is_idle
+from doakit.recordings.recording import counted
+from doakit.support.atomic import AnyPath, refuse_same_file
 from doakit.support.errors import InputError, about
 from doakit.support.npz_file import ZIP_FAULTS
+from doakit.support.progress import note
 from doakit.support.table_file import TABLE_SUFFIXES, has_header
 
 
@@ -30,10 +33,17 @@ class Input(NamedTuple):
 
 
 def is_dataset(path: AnyPath, variable: str | None = None) -> bool:
-    """A `.npz` file is one, unless it holds a plain matrix of samples. A folder is one if it holds `.npz` files."""
+    """A `.npz` file is one, unless it holds a plain matrix of samples. A folder is one if it holds `.npz` files,
+    and a MATLAB file if it holds a stack of trials.
+    """
     path = Path(path)
     if path.is_dir():
         return any(file.suffix.lower() == ".npz" for file in path.iterdir())
+    if path.suffix.lower() == ".mat" and path.is_file():
+        from doakit.recordings.trials import holds_trials
+
+        with about(path):
+            return holds_trials(path, variable)
     if variable is not None or not path.is_file() or path.suffix.lower() == ".doa":
         return False
     with path.open("rb") as stream:
@@ -83,8 +93,7 @@ def refuse_overwriting(output: Path | None, inputs: Sequence[Input]) -> None:
     for given in inputs:
         with about(given.name):
             files = [file for path in given.paths for file in _files_of(path)]
-        if any(file.exists() and output.samefile(file) for file in files):
-            raise InputError(f"{output}: is also an input, and would be overwritten; name another output")
+        refuse_same_file(output, files)
 
 
 def _files_of(path: Path, may_be_sheet: bool = True) -> list[Path]:
@@ -110,11 +119,21 @@ def inputs_of(names: Sequence[AnyPath], facts: Facts) -> list[Input]:
             paths += expand(Path(name))
     if len(paths) == 1:
         return [Input.of(paths[0])]
+    paths = _without_idle_frames(paths)
     inputs: list[Input] = []
     for members in channel_sets(paths):
         are_channels = len(members) > 1 and _holds_one_channel(members[0], len(members), facts)
         inputs += [Input.of(*members)] if are_channels else map(Input.of, members)
     return _gather_unnumbered(inputs, facts) if len(inputs) == len(paths) else inputs
+
+
+def _without_idle_frames(paths: list[Path]) -> list[Path]:
+    """The Kraken's recorder writes a file per frame, also while the receiver calibrates."""
+    idle = {path for path in paths if path.suffix.lower() == ".iqf" and path.is_file() and is_idle(path)}
+    if not 0 < len(idle) < len(set(paths)):
+        return paths
+    note(f"Left out {counted(len(idle), 'file')} with no whole, synchronised data frame, such as {min(idle)}.")
+    return [path for path in paths if path not in idle]
 
 
 def _gather_unnumbered(inputs: list[Input], facts: Facts) -> list[Input]:
@@ -128,7 +147,14 @@ def _gather_unnumbered(inputs: list[Input], facts: Facts) -> list[Input]:
             f"{paths[0]}: do these {len(paths)} files hold one channel each, or all channels interleaved? "
             f"Give --channels 1, or --channels {size if facts.array else 'and their number'}"
         )
-    return [Input.of(*paths[first : first + size]) for first in range(0, len(paths), size)]
+    takes = numbered_takes(paths, size)
+    if takes is None:
+        raise InputError(
+            f"{paths[0]}: the names of these {len(paths)} files do not say which {size} belong together; "
+            "number the channels in them, or list each recording's files in a sheet"
+        )
+    note(f"Taking {', '.join(path.name for path in takes[0])} as channels 0 to {size - 1}.")
+    return [Input.of(*take) for take in takes]
 
 
 def _holds_one_channel(path: Path, files: int, facts: Facts) -> bool:

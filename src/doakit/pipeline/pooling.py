@@ -13,7 +13,7 @@ from doakit.learned.pooling import pool
 from doakit.pipeline.finder import Finder
 from doakit.pipeline.inputs import Input
 from doakit.pipeline.opening import Opened
-from doakit.pipeline.read import grouped, read_input, rows_of
+from doakit.pipeline.read import read_input, rows_of
 from doakit.pipeline.reading import Reading
 from doakit.support.errors import InputError
 from doakit.support.progress import note
@@ -29,7 +29,7 @@ def pooled_bearings(source: Opened | Input, reading: Reading, finder: Finder) ->
     if window:
         reading = replace(reading, tuning=replace(reading.tuning, window=None))
     if isinstance(source, Opened):
-        data = grouped(Dataset.concat(list(rows_of(source, reading))))
+        data = Dataset.concat(list(rows_of(source, reading))).grouped_by_direction()
     else:
         data = read_input(source, reading)
     if data.group is None and not window:

@@ -1,7 +1,7 @@
 """Any supported input as a Dataset."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from doakit.core.dataset import Dataset
 from doakit.core.dataset_file import load_shards, shard_paths
 from doakit.pipeline.inputs import Input, inputs_of, is_dataset, is_sharded, is_sheet
 from doakit.pipeline.reading import Reading
+from doakit.recordings.facts import Facts
 from doakit.support.atomic import AnyPath
 from doakit.support.errors import InputError, about
 from doakit.support.progress import note
@@ -54,7 +55,7 @@ def read_input(given: Input, reading: Reading, *, sample: bool = False) -> Datas
         if sample and is_sharded(given.paths[0]):
             parts = _sampled(parts, given.paths[0])
         data = Dataset.concat(list(parts), shared_groups=True)
-    return data if is_dataset(given.paths[0], reading.facts.variable) else grouped(data)
+    return data if is_dataset(given.paths[0], reading.facts.variable) else data.grouped_by_direction()
 
 
 def _sampled(shards: Iterator[Dataset], folder: Path) -> Iterator[Dataset]:
@@ -63,12 +64,6 @@ def _sampled(shards: Iterator[Dataset], folder: Path) -> Iterator[Dataset]:
         return shards
     note(f"{folder}: Taking {share:.1%} of its rows at random, which fill {MAX_SAMPLE_BYTES / 2**30:g} GiB.")
     return (shard[rng.random(len(shard)) < share] for shard in shards)
-
-
-def grouped(data: Dataset) -> Dataset:
-    """A recording is one placement or, if it has labels, one for each direction."""
-    known = np.nan_to_num(data.directions.round(6)) if data.azimuth_deg is not None else np.zeros((len(data), 1))
-    return data.replace(group=np.unique(known, axis=0, return_inverse=True)[1].ravel())
 
 
 def read_parts(given: Input | AnyPath, reading: Reading) -> Iterator[Dataset]:
@@ -87,8 +82,17 @@ def read_parts(given: Input | AnyPath, reading: Reading) -> Iterator[Dataset]:
             f"{path}: is a dataset, whose rows are already made; --tune, --bandwidth, --window, --start and --stop "
             "are for recordings"
         )
-    for shard in load_shards(path, reading.facts.array, reading.facts.frequency_hz):
+    for shard in _shards(Path(path), reading.facts):
         yield shard.replace(cov=shard.cov.conj()) if reading.facts.conjugate else shard
+
+
+def _shards(path: Path, facts: Facts) -> Iterable[Dataset]:
+    if path.suffix.lower() != ".mat":
+        return load_shards(path, facts.array, facts.frequency_hz)
+    from doakit.recordings.trials import read_trials
+
+    with about(path):
+        return [read_trials(path, facts)]
 
 
 def rows_of(opened: "Opened", reading: Reading) -> Iterator[Dataset]:

@@ -1,12 +1,13 @@
 """Everything that says how inputs become rows."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from doakit.core.array import Array
+from doakit.core.array import Array, require_array
 from doakit.core.units import parse_hz
 from doakit.dsp.block import Span
 from doakit.dsp.tuning import Tuning
@@ -45,10 +46,12 @@ class Reading:
         keep_dc: bool = False,
     ) -> Self:
         """From values as people give them: `array="kraken:0.2"`, `tune_hz="434MHz"`, `window="5ms"`."""
-        if array is not None and not isinstance(array, Array):
+        if isinstance(array, str | os.PathLike):
             from doakit.core.array_file import load_array
 
             array = load_array(array)
+        elif array is not None:
+            require_array(array)
         if channel_axis not in (None, 0, 1):
             raise InputError(f"--channel-axis is {channel_axis}; give 0 if each row is a channel, 1 if each column is")
         frequency, rate, bandwidth = (

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from doakit.dsp.health import TOO_LARGE, highest_frequency_hz
 from doakit.learned.methods import learned_method
 from doakit.learned.model import LearnedModel
 from doakit.learned.posterior import Posterior
@@ -51,6 +52,8 @@ def train_on_simulation(model: LearnedModel, reading: Reading, *, both_angles: b
         raise InputError(f"{model.method} needs labelled data; name a dataset (`doakit simulate` makes one)")
     if array is None or frequency_hz is None:
         raise InputError("name labelled data to train on, or give --array and --frequency to train on simulation")
+    if frequency_hz > highest_frequency_hz(array):
+        note(f"Warning: {TOO_LARGE}; `doakit info` shows its false lobes. Sizes are in metres.")
     return model.fit_simulated(array, frequency_hz, both_angles=both_angles)
 
 

@@ -28,16 +28,32 @@ def expand(path: Path) -> list[Path]:
 
 
 def channel_sets(paths: Sequence[Path]) -> list[list[Path]]:
-    """Gathers files whose names differ only in a channel's number (rx1, ch_2, ant3).
-
-    They keep the order they were given in, unless that is a shell's, with rx10 before rx2.
-    """
+    """Gathers files whose names differ only in a channel's number (rx1, ch_2, ant3)."""
     sets: dict[object, list[Path]] = {}
     for position, path in enumerate(paths):
         match = _CHANNEL_NUMBER.search(path.name)
         key = (path.parent, path.name[: match.start(1)], path.name[match.end(1) :]) if match else position
         sets.setdefault(key, []).append(path)
-    return [in_natural_order(members) if members == sorted(members) else members for members in sets.values()]
+    return [_in_channel_order(members) for members in sets.values()]
+
+
+def numbered_takes(paths: Sequence[Path], channels: int) -> list[list[Path]] | None:
+    """Sets of that many files, whose names differ in one number alone; None unless there is just one way."""
+    if len(paths) == channels:
+        return [_in_channel_order(list(paths))]
+    pieces, ways = [re.split(r"(\d+)", str(path)) for path in paths], []
+    for place in range(-2, -min(map(len, pieces)), -2):
+        takes: dict[tuple[str, ...], list[Path]] = {}
+        for path, parts in zip(paths, pieces, strict=True):
+            takes.setdefault((*parts[:place], *parts[place + 1 :]), []).append(path)
+        if all(len(take) == channels for take in takes.values()):
+            ways.append([_in_channel_order(take) for take in takes.values()])
+    return ways[0] if len(ways) == 1 else None
+
+
+def _in_channel_order(paths: list[Path]) -> list[Path]:
+    """As given, unless that is a shell's order, with rx10 before rx2."""
+    return in_natural_order(paths) if paths == sorted(paths) else paths
 
 
 def channel_sibling(path: Path) -> Path | None:

@@ -23,7 +23,7 @@ def open_kraken(paths: Sequence[Path]) -> StreamRecording:
     segments: list[Segment] = []
     left_out: Counter[str] = Counter()
     start_unix_s, previous, samples = None, None, 0
-    for path, offset, header in (frame for file in paths for frame in _frames(file, left_out)):
+    for path, offset, header in (frame for file in paths for frame in _frames(file, left_out, alone=len(paths) == 1)):
         duration_s = header.length / (header.sample_rate_hz or np.inf)
         if start_unix_s is None:
             start_unix_s = header.end_unix_s - duration_s
@@ -50,12 +50,20 @@ def open_kraken(paths: Sequence[Path]) -> StreamRecording:
     return StreamRecording(Description(name, previous.channels, "", None, start_unix_s, notes), segments)
 
 
+def is_idle(path: Path) -> bool:
+    """Whether a file holds frames, but none that gives a bearing."""
+    return all(header.fault for _, _, header in _frames(path, Counter()))
+
+
 def _read_frame(path: Path, offset: int, header: FrameHeader, first: int, count: int) -> np.ndarray:
     return header.block(mapped(path, offset, header.payload_bytes), 0.0).samples[:, first : first + count]
 
 
-def _frames(path: Path, left_out: Counter[str]) -> Iterator[tuple[Path, int, FrameHeader]]:
-    """Each whole frame, and where its payload starts. Between frames lies the recorder's padding, or damage."""
+def _frames(path: Path, left_out: Counter[str], *, alone: bool = True) -> Iterator[tuple[Path, int, FrameHeader]]:
+    """Each whole frame, and where its payload starts. Between frames lies the recorder's padding, or damage.
+
+    A file with no frame at all is refused if it stands `alone`.
+    """
     size = path.stat().st_size
     with about(path), path.open("rb") as stream:
         at: int | None = 0
@@ -66,7 +74,7 @@ def _frames(path: Path, left_out: Counter[str]) -> Iterator[tuple[Path, int, Fra
                 header = parse_header(raw)
             except InputError:
                 following = _find_sync(stream, at + 1, size)
-                if at == 0 and following is None:
+                if alone and at == 0 and following is None:
                     raise
                 left_out[_CUT if len(raw) < HEADER.itemsize else _DAMAGED] += 1
                 at = following

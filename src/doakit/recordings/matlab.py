@@ -20,13 +20,30 @@ _MOST_COMPRESSION = 2000
 
 
 def open_matlab(path: Path, facts: Facts) -> StreamRecording:
-    with path.open("rb") as stream:
-        is_hdf5 = stream.read(128)[124:] in _VERSION_7_3
+    return open_matrices("MATLAB 7.3" if _is_hdf5(path) else "MATLAB", read_matlab(path), facts)
+
+
+def read_matlab(path: Path) -> dict[str, Matrix]:
+    matrices = _hdf5_matrices(path) if _is_hdf5(path) else _loaded_matrices(path)
     try:
-        matrices = dict(_hdf5_matrices(path) if is_hdf5 else _loaded_matrices(path))
+        return dict(matrices)
     except _FAULTS as error:
         raise InputError(_DAMAGED) from error
-    return open_matrices("MATLAB 7.3" if is_hdf5 else "MATLAB", matrices, facts)
+
+
+def may_hold_a_stack(path: Path) -> bool:
+    """From the headers alone, which spares loading a long recording."""
+    from scipy.io.matlab import MatReadError, whosmat
+
+    try:
+        return _is_hdf5(path) or any(len(shape) == 3 for _, shape, _ in whosmat(path, appendmat=False))
+    except (*_FAULTS, MatReadError):
+        return False  # and its reader says what is wrong
+
+
+def _is_hdf5(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(128)[124:] in _VERSION_7_3
 
 
 def _loaded_matrices(path: Path) -> Iterator[tuple[str, Matrix]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from doakit.core.array import Array
 from doakit.core.units import LIGHT_M_S, parse_hz
+from doakit.dsp.block import Label
 from doakit.recordings.facts import Facts
 from doakit.recordings.recording import Description, Segment, StreamRecording
 from doakit.support.errors import InputError, about
@@ -29,12 +30,8 @@ class Matrix(NamedTuple):
 
 
 def open_matrices(format_name: str, matrices: Mapping[str, Matrix], facts: Facts) -> StreamRecording:
-    """Besides the samples, the variables `positions_m`, `speed_m_s`, `frequency_hz` and `sample_rate_hz` are read."""
-    stated = {name.lower(): matrix for name, matrix in matrices.items() if math.prod(matrix.shape) <= _LARGEST_FACT}
-    array = None
-    if "positions_m" in stated:
-        speed_m_s = _number(stated, "speed_m_s") or (facts.array.speed_m_s if facts.array else LIGHT_M_S)
-        array = Array(stated["positions_m"].whole(), speed_m_s)
+    """Besides the samples, it reads the array, `frequency_hz`, `sample_rate_hz`, `azimuth_deg` and `elevation_deg`."""
+    stated, array = _small(matrices), stated_array(matrices, facts, from_matlab=format_name.startswith("MATLAB"))
     known = array or facts.array
     name = _samples_name(matrices, facts.variable, is_sound=known is not None and known.speed_m_s != LIGHT_M_S)
     matrix = matrices[name]
@@ -49,8 +46,36 @@ def open_matrices(format_name: str, matrices: Mapping[str, Matrix], facts: Facts
         with np.errstate(over="ignore", invalid="ignore"):
             return np.atleast_2d(values.T if axis else values).astype(np.complex64 if matrix.is_complex else np.float32)
 
-    segment = Segment(shape[1 - axis], read, _number(stated, "frequency_hz"), _number(stated, "sample_rate_hz"))
+    rates_hz = _number(stated, "frequency_hz"), _number(stated, "sample_rate_hz")
+    segment = Segment(shape[1 - axis], read, *rates_hz, labels=_labels(stated))
     return StreamRecording(Description(f"{format_name}, '{name}' {matrix.shape}", shape[axis], array=array), [segment])
+
+
+def stated_array(matrices: Mapping[str, Matrix], facts: Facts, *, from_matlab: bool) -> Array | None:
+    """From `positions_m`, with a row per element or, as MATLAB's toolbox has it, a column; and `speed_m_s`."""
+    stated = _small(matrices)
+    if "positions_m" not in stated:
+        return None
+    positions_m = stated["positions_m"].whole()
+    if from_matlab and positions_m.shape == (3, 3):
+        if facts.array is None:
+            raise InputError("positions_m is 3 × 3, so its elements could be the rows or the columns; give --array")
+        return None
+    speed_m_s = _number(stated, "speed_m_s") or (facts.array.speed_m_s if facts.array else LIGHT_M_S)
+    by_column = positions_m.ndim == 2 and len(positions_m) == 3 < positions_m.shape[1]
+    return Array(positions_m.T if by_column else positions_m, speed_m_s)
+
+
+def _small(matrices: Mapping[str, Matrix]) -> dict[str, Matrix]:
+    return {name.lower(): matrix for name, matrix in matrices.items() if math.prod(matrix.shape) <= _LARGEST_FACT}
+
+
+def _labels(stated: Mapping[str, Matrix]) -> tuple[Label, ...]:
+    """Only a file with one source is labelled."""
+    angles = [stated[name].whole() for name in ("azimuth_deg", "elevation_deg") if name in stated]
+    if "azimuth_deg" not in stated or any(angle.size != 1 or angle.dtype.kind == "c" for angle in angles):
+        return ()
+    return (Label(*(float(angle.item()) for angle in angles)),)
 
 
 def _number(stated: Mapping[str, Matrix], name: str) -> float | None:

@@ -39,6 +39,8 @@ def open_raw(paths: Sequence[Path], facts: Facts) -> StreamRecording:
     def read(first: int, count: int) -> np.ndarray:
         return stacked([read_interleaved(path, 0, kind, each, first, count) for path in paths])
 
+    if facts.channels is None and len(paths) == 1:
+        notes += (f"Taken as {each} interleaved channels, one for each element; --channels says otherwise.",)
     layout = "one file per channel" if len(paths) > 1 else "interleaved"
     description = Description(f"raw samples, {layout}", each * len(paths), kind.name, notes=notes)
     return StreamRecording(description, [Segment(length, read, None, None)])

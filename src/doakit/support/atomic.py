@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -50,6 +50,11 @@ def check_writable(path: AnyPath) -> None:
         raise InputError(f"{path}: is a folder; name a file to write")
     if not Path(path).parent.is_dir():
         raise InputError(f"{path}: the folder {Path(path).parent} does not exist; create it first")
+
+
+def refuse_same_file(output: Path, inputs: Iterable[Path]) -> None:
+    if any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output}: is also an input, and would be overwritten; name another output")
 
 
 def _is_stream(path: Path) -> bool:

@@ -1,5 +1,6 @@
 import numpy as np
-from rooms import RING, error_deg, record
+import pytest
+from rooms import RING, error_deg, office_model, record
 
 import doakit as dk
 from doakit.core.angles import to_direction
@@ -33,3 +34,30 @@ def test_labels_are_wanted_where_sources_are_and_in_front_of_a_line():
     seen = to_direction(np.linspace(190, 210, 30))
     assert abs(wanted_directions(RING, None, 1, seen=seen)[0][0] - 200) <= 5
     assert all(np.cos(np.radians(azimuth)) > 0 for azimuth, _ in wanted_directions(dk.Array.linear(4, 0.1), None))
+
+
+def test_labelled_rows_of_one_direction_are_one_placement_without_a_group():
+    assert office_model().adapt(labelled=record("hall", 6, 1, repeats=9).replace(group=None)).report.placements == 6
+
+
+def test_adapting_names_miswiring_and_a_slip_in_one_label():
+    few = record("office", 12, 5)
+    with pytest.raises(dk.InputError, match="conjugated"):
+        office_model().adapt(labelled=few.replace(cov=few.cov.conj()))
+    assert not office_model().adapt(labelled=few).report.doubts
+    slipped = few.replace(azimuth_deg=np.r_[few.azimuth_deg[0] + 100, few.azimuth_deg[1:]])
+    (doubt,) = office_model().adapt(labelled=slipped).report.doubts
+    assert f"{slipped.azimuth_deg[0]:.4g}°" in doubt
+
+
+def test_labels_that_nothing_explains_give_no_calibration(doakit, tmp_path):
+    few = record("outdoors", 12, 5, azimuth_deg=(199, 201)).replace(azimuth_deg=np.arange(12) * 30.0)
+    few.save(tmp_path / "few.npz")
+    assert "--tune" in doakit("calibrate", tmp_path / "few.npz", "-o", tmp_path / "c.npz", code=2).err
+    assert "--tune" in str(office_model().adapt(labelled=few).report)
+
+
+@pytest.mark.parametrize("mistake", [lambda model: model.fit(np.eye(5)), lambda model: model.adapt(labelled="a.npz")])
+def test_what_is_no_dataset_is_named(mistake):
+    with pytest.raises(dk.InputError, match=r"doakit\.Dataset"):
+        mistake(office_model())

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import reference
 from rooms import RING, error_deg, office_model, record
 
 import doakit as dk
@@ -96,3 +97,31 @@ def test_the_public_tasks(data_folder, source, target, most_deg):
     scores = dk.evaluate(adapted, rest)
     assert scores.mae_deg < most_deg
     assert 0.8 < scores.coverage90 < 0.98
+
+
+@pytest.mark.parametrize("given", ["labelled", "unlabelled", "training"])
+def test_steep_sources_get_their_azimuth_from_a_model_of_azimuth_alone(given, tmp_path):
+    ring = dk.Array.circular(7, 0.135)
+
+    def steep(rows, seed):
+        azimuth_deg, elevation_deg = np.random.default_rng(seed).uniform((0, 10), (360, 70), (rows, 2)).T
+        x = reference.samples(ring.positions_m, 1e9, azimuth_deg, elevation_deg, snr_db=0, seed=seed)
+        return dk.Dataset(reference.covariance(x), ring, 1e9, azimuth_deg=azimuth_deg)
+
+    level, test = dk.Posterior(rooms=10).fit_simulated(ring, 1e9), steep(300, 0)
+    data = steep(12 if given == "labelled" else 200, 1)
+    (level.fit(data) if given == "training" else level.adapt(**{given: data})).save(tmp_path / "a.doa")
+    lifted = dk.load(tmp_path / "a.doa")
+    scores = dk.evaluate(lifted, test)
+    assert scores.mae_deg < 1.3 * error_deg(dk.Music(ring), test) < error_deg(level, test) / 3
+    assert scores.coverage90 > 0.8
+    assert np.isnan(lifted.predict(test).elevation_deg).all()
+
+
+@pytest.mark.parametrize("both_angles", [False, True])
+def test_bars_hold_after_adapting_to_measured_rows_without_labels(data_folder, both_angles):
+    room = dk.read(data_folder / "ble_two_rooms/anteroom.npz")
+    model = dk.Posterior().fit_simulated(room.array, 2.44e9, both_angles=both_angles)
+    before, after = (dk.evaluate(each, room) for each in (model, model.adapt(unlabelled=room)))
+    assert after.mae_deg < before.mae_deg
+    assert after.coverage90 > 0.8

@@ -1,9 +1,11 @@
 """Fitting the matrix G in x ∝ G a(u) to rows whose direction u is known."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from doakit.core.array import Array
 from doakit.core.dataset import Dataset
 
 _MAX_ROWS = 2000
@@ -14,6 +16,8 @@ _WEAKEST_GAIN = 0.03  # keeps G invertible when a channel is dead
 _COUPLING_RIDGES = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.03, 1e-3, 1e-5)  # in placements
 _FOLDS = 4
 _SWEEPS = 20
+_ELEVATIONS_DEG = (0, 30, 40, 50, 58, 66, 74)
+_CLEARLY_LESS = 0.85
 
 
 class Sightings(NamedTuple):
@@ -51,6 +55,9 @@ class Sightings(NamedTuple):
     def misfit(self, response: np.ndarray) -> float:
         return float(np.average(self.misfits(response), weights=self.weight))
 
+    def misfit_with_best_gains(self, response: np.ndarray) -> float:
+        return self.misfit(fit_gains(self, response)[:, None] * response)
+
     def robust(self, response: np.ndarray) -> "Sightings":
         """With less weight on the rows that fit worst, such as noisy, blocked or mislabelled ones."""
         misfits = self.misfits(response)
@@ -82,7 +89,7 @@ def fit_gains(seen: Sightings, start: np.ndarray) -> np.ndarray:
 
 def with_or_without_coupling(seen: Sightings, start: np.ndarray) -> np.ndarray:
     """`start`, or its gains alone if its coupling does not suit these rows, as when they are from another unit."""
-    return min((start, np.diag(np.diag(start))), key=lambda each: seen.misfit(fit_gains(seen, each)[:, None] * each))
+    return min((start, np.diag(np.diag(start))), key=seen.misfit_with_best_gains)
 
 
 def shrink_gains(gains: np.ndarray, misfit: float, placements: float) -> np.ndarray:
@@ -99,14 +106,24 @@ def fit_spacing(seen: Sightings, start: np.ndarray) -> float:
     freedom = (seen.weight.sum() - 1) * (len(start) - 1)
 
     def cost(spacing: float) -> float:
-        scaled = seen.with_spacing(spacing)
-        misfit = scaled.misfit(fit_gains(scaled, start)[:, None] * start)
+        misfit = seen.with_spacing(spacing).misfit_with_best_gains(start)
         return freedom * np.log(misfit) + ((spacing - 1) / _SPACING_SPREAD) ** 2 / 2
 
     best, step = 1.0, 0.1
     for _ in range(12):
         best, step = min((best, best - step, best + step), key=cost), step / 2
     return best if cost(best) < cost(1.0) - 2 else 1.0
+
+
+def is_foreshortened(array: Array, both_angles: bool) -> bool:
+    """To sources of unknown elevation e, a level array is the same as one that is cos e times its size."""
+    return not both_angles and array.shape == "flat" and array.front is not None and array.front[2] > 0.99
+
+
+def fit_foreshortening(misfit: Callable[[float], float], spacing: float) -> float:
+    """The cos e with the least `misfit`, if that is clearly less than at the present `spacing`."""
+    best = min(np.cos(np.radians(_ELEVATIONS_DEG)).tolist(), key=misfit)
+    return best if misfit(best) < _CLEARLY_LESS * misfit(spacing) else spacing
 
 
 def fit_coupling(seen: Sightings, start: np.ndarray) -> np.ndarray:

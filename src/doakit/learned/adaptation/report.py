@@ -12,6 +12,10 @@ from doakit.core.dataset import Dataset
 from doakit.core.scores import NO_BEARING_DEG, match
 from doakit.learned.adaptation.advice import Wanted
 
+LIKELY_CAUSES = "check the labels and the array file, and give --tune if other signals share the band"
+
+_HOPELESS_DEG = 40.0
+
 
 @dataclass(frozen=True)
 class AdaptationReport:
@@ -23,6 +27,12 @@ class AdaptationReport:
     placements: int = 0
     declined: str = ""  # why the model gives the same bearings as before, if it does
     wanted: tuple[Wanted, ...] = ()
+    doubts: tuple[str, ...] = ()  # about single labels
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the error after adapting is more than reflections are likely to cause."""
+        return self.after_deg > _HOPELESS_DEG
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -30,7 +40,8 @@ class AdaptationReport:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         values = {name: value for name, value in stored.items() if value is not None}
-        return cls(**{**values, "wanted": tuple((azimuth, elevation) for azimuth, elevation in stored["wanted"])})
+        wanted = tuple((azimuth, elevation) for azimuth, elevation in stored["wanted"])
+        return cls(**{**values, "wanted": wanted, "doubts": tuple(stored["doubts"])})
 
     def __str__(self) -> str:
         lines = ["With no labels from the new room, the error there is unknown."]
@@ -46,7 +57,10 @@ class AdaptationReport:
             lines.append(f"Adaptation declined: {self.declined}. The model gives the same bearings as before.")
         elif self.after_deg > self.before_deg:
             lines.append("Adapting made this model worse here; keep the old one, or label more placements.")
-        if self.wanted:
+        lines += [f"{doubt.capitalize()}." for doubt in self.doubts]
+        if self.is_hopeless and self.before_deg > _HOPELESS_DEG:
+            lines.append(f"That is too large to be of use; {LIKELY_CAUSES}.")
+        elif self.wanted:
             places = (f"{azimuth:g}°" + ("" if up is None else f" (elevation {up:g}°)") for azimuth, up in self.wanted)
             lines.append(f"More labels would help most at azimuth {', '.join(places)}.")
         return "\n".join(lines)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from doakit.classical.calibration.miswiring import refuse_miswiring
 from doakit.core.dataset import Dataset
 from doakit.learned.adaptation.advice import wanted_directions
-from doakit.learned.adaptation.music import music_bearings
+from doakit.learned.adaptation.music import doubted_labels, music_bearings
 from doakit.learned.adaptation.report import AdaptationReport, mean_error_deg
 from doakit.learned.adaptation.validation import validation_folds
 from doakit.learned.card import Card
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound="LearnedModel[Any]")
 
 _ROWS_TO_LOOK_AT = 1000
+_SUSPECT_DEG = 12.0
 
 
 def reviewed(
@@ -34,7 +36,11 @@ def reviewed(
             before_deg=mean_error_deg([(unsquelched.predict(held), held) for held in parts]),
             music_deg=mean_error_deg([(music_bearings(held), held) for held in parts]),
             placements=labelled.placement_count,
+            doubts=doubted_labels(labelled, new.calibration),
         )
+        # A model that does well has learned the wiring as it is.
+        if report.before_deg > _SUSPECT_DEG and report.after_deg > _SUSPECT_DEG:
+            refuse_miswiring(labelled)
         card = replace(card, sectors_deg=tuple(sorted({*card.sectors_deg, *Card.of(labelled).sectors_deg})))
     if unlabelled is not None:
         bearings = new.predict(unlabelled[:: -(-len(unlabelled) // _ROWS_TO_LOOK_AT)])

@@ -11,6 +11,7 @@ from doakit.learned.adaptation.validation import validation_folds
 from doakit.learned.posterior.answers import bearings_of
 from doakit.learned.posterior.error_bars import with_bars_from
 from doakit.learned.posterior.knowledge import Knowledge
+from doakit.learned.posterior.lifting import with_elevations
 from doakit.learned.posterior.mixture import Steered, novelty
 from doakit.learned.posterior.search import DRAW, EVIDENCE, MISFIT
 from doakit.learned.posterior.self_calibration import self_calibrated
@@ -37,19 +38,28 @@ _SAME_ROOM = 0.6  # of the advantage that the old room's statistics had at home
 
 
 def adapt(
-    old: Knowledge, labelled: Dataset | None, unlabelled: Dataset | None, *, calibrate: bool, seed: int
+    old: Knowledge,
+    start: Knowledge,
+    labelled: Dataset | None,
+    unlabelled: Dataset | None,
+    *,
+    calibrate: bool,
+    seed: int,
 ) -> tuple[Knowledge, AdaptationReport]:
-    """What is known of the new room, or else `old` and the reason, if nothing shows that it would do better."""
+    """What is known of the new room, or else `old` and the reason, if nothing shows that it would do better.
+
+    Learning goes on from `start`, which is `old` unless that had to be lifted.
+    """
     reason = "one placement cannot show a gain, and the model already has it within its error bar"
-    if unlabelled is not None and (unlabelled := _varied_sample(old, unlabelled, seed)) is None:
+    if unlabelled is not None and (unlabelled := _varied_sample(start, unlabelled, seed)) is None:
         reason = "the unlabelled rows have a signal from too few places; record while the transmitter moves about"
     if labelled is None or (labelled.placement_count == 1 and _is_covered(old, labelled)):
         if unlabelled is None:
             return old, AdaptationReport(declined=reason)
-        return _adapt_without_labels(old, unlabelled, calibrate, seed)
+        return _adapt_without_labels(old, start, unlabelled, calibrate, seed)
     validation = validation_folds(labelled, seed)
     new, *folds = map_threads(
-        lambda part: learn_new_room(old, thinned(part), unlabelled, calibrate=calibrate, seed=seed),
+        lambda part: learn_new_room(start, thinned(part), unlabelled, calibrate=calibrate, seed=seed),
         [labelled, *(known for known, _ in validation)],
     )
     after = [(bearings_of(fold, held), held) for fold, (_, held) in zip(folds, validation, strict=True)]
@@ -63,15 +73,23 @@ def adapt(
 
 
 def _adapt_without_labels(
-    old: Knowledge, unlabelled: Dataset, calibrate: bool, seed: int
+    old: Knowledge, start: Knowledge, unlabelled: Dataset, calibrate: bool, seed: int
 ) -> tuple[Knowledge, AdaptationReport]:
     """With no errors to go by, the new model must explain rows that it has not seen clearly better."""
     held, known = unlabelled[: len(unlabelled) // 6], unlabelled[len(unlabelled) // 6 :]
-    new = learn_new_room(old, None, known, calibrate=calibrate, seed=seed)
+    new = learn_new_room(start, None, known, calibrate=calibrate, seed=seed)
     gain = _evidence(new, held) - _evidence(old, held)
     if gain.mean() < _CLEAR_ADVANTAGE + 2 * gain.std() / np.sqrt(len(gain)):
         return old, AdaptationReport(declined="the new rows look like those that the model knows")
-    return replace(new, bar_scale=new.bar_scale * _UNCHECKED_BARS), AdaptationReport()
+    return _with_untaught_bars(new, unlabelled), AdaptationReport()
+
+
+def _with_untaught_bars(new: Knowledge, unlabelled: Dataset) -> Knowledge:
+    """Directions that a model guessed make it surer, whether they were right or not. So its bars stay as wide on
+    average as they would be with the calibration alone.
+    """
+    untaught, taught = (np.mean(bearings_of(each, unlabelled).error90_deg) for each in (new.without_room(), new))
+    return replace(new, bar_scale=new.bar_scale * max(float(untaught / taught), _UNCHECKED_BARS))
 
 
 def _varied_sample(knowledge: Knowledge, unlabelled: Dataset, seed: int) -> Dataset | None:
@@ -96,6 +114,8 @@ def learn_new_room(
 ) -> Knowledge:
     """Calibrate, keep or drop the old room's statistics, and learn from the rows. Nothing here checks the result."""
     new = old
+    if labelled is not None:
+        labelled = with_elevations(old, labelled, calibrate=calibrate)
     if calibrate and labelled is not None:
         new = replace(new, calibration=Calibration.fit(labelled, old.calibration), bias_deg=0.0)
     if calibrate and unlabelled is not None:

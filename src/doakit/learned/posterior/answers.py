@@ -14,6 +14,7 @@ from doakit.support.lean_kernels import lean_kernel
 
 _RIVAL_SHARE = 0.2  # of the probability, outside the bearing's beam, that makes a row ambiguous
 _NOISE_MISFIT = 8.0  # no clean plane wave misfits by more than this many times what its noise explains
+_ALONG_ONE_AXIS = 0.77  # the 90 % bound of a round normal law, as a share of its 90 % radius
 _AMBIGUOUS = int(Status.AMBIGUOUS)
 
 
@@ -21,6 +22,16 @@ def fill_answers(
     knowledge: Knowledge, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray
 ) -> None:
     """Fill in `table` (rows, 1, FIELDS), for rows that are all finite and not zero."""
+    _fill_directions(knowledge, cov, frequency_hz, snapshots, table)
+    if knowledge.is_lifted:
+        level = np.cos(np.radians(table[..., ELEVATION]))
+        table[..., ERROR90] = np.minimum(_ALONG_ONE_AXIS * table[..., ERROR90] / level, 180)
+        table[..., ELEVATION] = np.nan
+
+
+def _fill_directions(
+    knowledge: Knowledge, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray
+) -> None:
     sky, signals = knowledge.sky, read_signals(cov, frequency_hz, snapshots, knowledge.calibration)
     summary, clean = knowledge.summarise(signals), np.empty(len(cov), np.bool_)
     bars = (knowledge.bar_scale, knowledge.bias_deg)

@@ -33,6 +33,7 @@ class Knowledge:
     plane_share: float = 0.1  # the prior probability that a row is one clean plane wave
     bar_scale: float = 1.0  # makes the error bars hold on held-out placements
     bias_deg: float = 0.0  # the 90 % bound on an error common to all rows, which widens every bar
+    is_lifted: bool = False  # the sky has both angles, but labels and bearings have azimuth alone
 
     def signals(self, data: Dataset) -> Signals:
         return read_signals(data.cov, data.frequency_hz, data.snapshots, self.calibration)

@@ -54,26 +54,36 @@ class Posterior(LearnedModel[Knowledge]):
     def fit_simulated(self, array: Array, frequency_hz: ArrayLike, *, both_angles: bool = False) -> Self:
         """A model from simulation alone, for one frequency or the band that several span."""
         band = Band.of(frequency_column(frequency_hz, np.size(frequency_hz)))
+        array.require_usable_at(band.low_hz)
         card = Card(array, band, both_angles and array.shape != "line")
         return replace(self, trained=Trained(card, self._simulated(card)))
 
     def spectrum(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Spectrum:
         """Each row's probability density over directions, at every degree, in dB under its peak."""
-        rows, sky = self._rows(data, snapshots), sky_of(self.card.array, None if self.card.both_angles else 0.0)
+        rows, sky = self._rows(data, snapshots), sky_of(self.card.array, None if self.weights.sky.both_angles else 0.0)
         return spectrum_of(sky, lambda points: map_rows(partial(self._densities, points), rows))
 
-    def _simulated(self, card: Card) -> Knowledge:
+    def _simulated(self, card: Card, *, lifted: bool = False) -> Knowledge:
         from doakit.learned.posterior.simulated import learn_general
 
-        sky = _sky(card)
-        return Knowledge(
-            sky, Calibration.identity(card.array, card.band), learn_general(sky, card.band, self.rooms, self.seed)
-        )
+        sky, calibration = _sky(card, lifted), Calibration.identity(card.array, card.band)
+        return Knowledge(sky, calibration, learn_general(sky, card.band, self.rooms, self.seed), is_lifted=lifted)
+
+    def _lifted_if_need_be(
+        self, knowledge: Knowledge, card: Card, labelled: Dataset | None, unlabelled: Dataset | None = None
+    ) -> Knowledge:
+        from doakit.learned.posterior.lifting import is_off_plane
+
+        if not is_off_plane(knowledge, labelled, unlabelled):
+            return knowledge
+        return replace(self._simulated(card, lifted=True), calibration=knowledge.calibration)
 
     def _fit(self, labelled: Dataset, card: Card) -> Trained[Knowledge]:
         from doakit.learned.posterior.training import train
 
-        knowledge, error_deg = train(self._simulated(card), labelled, self.seed)
+        knowledge, error_deg = train(
+            self._lifted_if_need_be(self._simulated(card), card, labelled), labelled, self.seed
+        )
         scores = {} if np.isnan(error_deg) else {"held_out_mae_deg": error_deg}
         return Trained(replace(card, scores=scores), knowledge)
 
@@ -82,7 +92,8 @@ class Posterior(LearnedModel[Knowledge]):
     ) -> tuple[Self, AdaptationReport]:
         from doakit.learned.posterior.adapting import adapt
 
-        knowledge, report = adapt(self.weights, labelled, unlabelled, calibrate=calibrate, seed=self.seed)
+        start = self._lifted_if_need_be(self.weights, self.card, labelled, unlabelled)
+        knowledge, report = adapt(self.weights, start, labelled, unlabelled, calibrate=calibrate, seed=self.seed)
         return replace(self, trained=Trained(replace(self.card, scores={}), knowledge)), report
 
     def _estimate(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray) -> None:
@@ -107,12 +118,12 @@ class Posterior(LearnedModel[Knowledge]):
         return pack(weights)
 
     def _unpack(self, members: dict[str, bytes], card: Card) -> Knowledge:
-        return unpack(members, _sky(card))
+        return unpack(members, partial(_sky, card))
 
 
-def _sky(card: Card) -> Sky:
+def _sky(card: Card, lifted: bool) -> Sky:
     if card.array.size > MAX_ELEMENTS:
         raise InputError(
             f"Posterior takes up to {MAX_ELEMENTS} elements, not {card.array.size}; use a classical method"
         )
-    return Sky(card.array, sum(card.band) / 2, card.both_angles)
+    return Sky(card.array, sum(card.band) / 2, card.both_angles or lifted)

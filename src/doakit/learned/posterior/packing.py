@@ -1,5 +1,7 @@
 """A model's knowledge as members of the model file."""
 
+from collections.abc import Callable
+
 import numpy as np
 import safetensors.numpy
 
@@ -10,10 +12,11 @@ from doakit.learned.posterior.sky import Sky
 
 _STATISTICS, _RESPONSE = "statistics.safetensors", "response.safetensors"
 _NUMBERS = ("width_rad", "advantage", "plane_share", "bar_scale", "bias_deg")
+_OTHERS = ("support", "elevations", "is_lifted")
 
 
 def pack(knowledge: Knowledge) -> dict[str, bytes]:
-    arrays = {name: np.array(getattr(knowledge, name), float) for name in (*_NUMBERS, "support", "elevations")}
+    arrays = {name: np.array(getattr(knowledge, name), float) for name in (*_NUMBERS, *_OTHERS)}
     for name in ("general", "local"):
         if (mixture := getattr(knowledge, name)) is not None:
             arrays[f"{name}.scatter"], arrays[f"{name}.share"] = map(
@@ -25,10 +28,11 @@ def pack(knowledge: Knowledge) -> dict[str, bytes]:
     }
 
 
-def unpack(members: dict[str, bytes], sky: Sky) -> Knowledge:
-    """Raises KeyError or ValueError on anything that `pack` could not have written."""
+def unpack(members: dict[str, bytes], sky_of: Callable[[bool], Sky]) -> Knowledge:
+    """`sky_of` is told whether the model is lifted. Raises KeyError or ValueError on what `pack` did not write."""
     arrays = safetensors.numpy.load(members[_STATISTICS])
     calibration = Calibration.from_arrays(safetensors.numpy.load(members[_RESPONSE]))
+    sky = sky_of(is_lifted := bool(arrays["is_lifted"].item()))
     knots, size = len(sky.knots), sky.array.size
 
     def mixture(name: str) -> Mixture:
@@ -48,5 +52,6 @@ def unpack(members: dict[str, bytes], sky: Sky) -> Knowledge:
         mixture("local") if "local.share" in arrays else None,
         support=arrays["support"].ravel(),
         elevations=arrays["elevations"].reshape(91),
+        is_lifted=is_lifted,
         **{name: float(arrays[name].item()) for name in _NUMBERS},
     )

@@ -12,6 +12,7 @@ from doakit.learned.adaptation.validation import validation_folds
 from doakit.learned.posterior.answers import bearings_of
 from doakit.learned.posterior.error_bars import with_bars_from
 from doakit.learned.posterior.knowledge import Knowledge, elevation_counts
+from doakit.learned.posterior.lifting import with_elevations
 from doakit.learned.posterior.mixture import Mixture, Steered, novelty
 
 # What a model knew before counts as this many rows per element of the array.
@@ -52,11 +53,14 @@ def _learn_room(
     blank: Knowledge, data: Dataset, validation: list[tuple[Dataset, Dataset]], seed: int
 ) -> list[Knowledge]:
     """What `data` teaches, followed by what the known part of each fold does."""
-    parts = [data, *(known for known, _ in validation)]
+    parts = [with_elevations(blank, part, calibrate=True) for part in (data, *(known for known, _ in validation))]
     drafts = [replace(blank, calibration=Calibration.fit(part, blank.calibration)) for part in parts]
     rows = [steer_labelled(draft, part) for draft, part in zip(drafts, parts, strict=True)]
     drafts = [with_general(*each) for each in zip(drafts, parts, rows, strict=True)]
-    held = [steer_labelled(draft, part) for draft, (_, part) in zip(drafts[1:], validation, strict=True)]
+    held = [
+        steer_labelled(draft, with_elevations(draft, part, calibrate=False))
+        for draft, (_, part) in zip(drafts[1:], validation, strict=True)
+    ]
 
     def attempt(width_rad: float, components: int) -> tuple[float, list[Knowledge]]:
         learned = [_with_local(*each, width_rad, components, seed) for each in zip(drafts[1:], rows[1:], strict=True)]

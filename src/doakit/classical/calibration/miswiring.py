@@ -12,6 +12,7 @@ import numpy as np
 
 from doakit.core.array import Array
 from doakit.core.dataset import Dataset
+from doakit.support.errors import InputError
 
 _MAX_ROWS = 256
 _FEWEST_FOR_FREE_PHASES = 3  # directions
@@ -71,6 +72,12 @@ class _Judge:
             suits = abs((self.signal * common.conj()).T @ np.exp(-1j * self.wave @ positions_m.T))
             order = linear_sum_assignment(suits, maximize=True)[1]
         return order
+
+
+def refuse_miswiring(data: Dataset) -> None:
+    if data.directions.ndim == 2 and (faults := find_miswiring(data)):
+        others = "".join(f"\nThese bearings fit as well if {fault}" for fault in faults[1:])
+        raise InputError(f"the known bearings show that {faults[0]}{others}")
 
 
 def find_miswiring(data: Dataset) -> list[Miswiring]:

@@ -1,0 +1,57 @@
+"""Signals from different directions that share a band, which one covariance would blend."""
+
+import numpy as np
+
+from doakit.core.units import format_hz
+
+_CROWDED = "several signals share the band"
+_PULLS = 0.05  # the second eigenvalue, as a share of the first
+_BINS, _FRAMES, _FEWEST_FRAMES = 128, 48, 16
+_OVER_FLOOR = 2.5  # noise seldom lifts a bin this far above the quiet ones
+_LEAST_SHARE = 1e-3  # of the strongest signal's power
+_SAME_DIRECTION = 0.8  # the squared cosine between two signals' vectors
+_MOST_NAMED = 4
+
+
+def crowding_warnings(samples: np.ndarray, centre_hz: float, sample_rate_hz: float | None) -> tuple[str, ...]:
+    offsets = _signal_offsets(samples)
+    if len(offsets) < 2:
+        return ()
+    if sample_rate_hz is None:
+        return (f"{_CROWDED}: give --sample-rate and --tune",)
+    places = " and ".join(format_hz(round(centre_hz + offset * sample_rate_hz, -3)) for offset in sorted(offsets))
+    return (f"{_CROWDED} near {places}: pick one with --tune",)
+
+
+def with_blends_marked(status: np.ndarray, cov: np.ndarray, warnings: np.ndarray) -> np.ndarray:
+    """The status of one bearing per row, made "ambiguous" where a second signal is strong enough to pull it."""
+    blended = (status == "ok") & (np.strings.find(warnings, _CROWDED) >= 0)
+    if blended.any():
+        values = np.linalg.eigvalsh(cov[blended])
+        blended[blended] = values[:, -2] - values[:, 0] > _PULLS * (values[:, -1] - values[:, 0])
+    return np.where(blended, "ambiguous", status)
+
+
+def _signal_offsets(samples: np.ndarray) -> list[float]:
+    """The peak, as a share of the sample rate, of each stretch of loud bins that has a direction of its own."""
+    channels, frames = len(samples), min(samples.shape[1] // _BINS, _FRAMES)
+    if frames < _FEWEST_FRAMES:
+        return []
+    stride = samples.shape[1] // frames
+    pieces = samples[:, : stride * frames].reshape(channels, frames, stride)[:, :, :_BINS]
+    pieces = (pieces - pieces.mean(axis=(1, 2), keepdims=True)) * np.blackman(_BINS).astype(np.float32)
+    spectra = np.fft.fftshift(np.fft.fft(pieces), axes=2)
+    power = (abs(spectra) ** 2).mean(axis=(0, 1))
+    loud = np.flatnonzero(power > max(_OVER_FLOOR * np.percentile(power, 25), _LEAST_SHARE * power.max()))
+    runs = np.split(loud, np.flatnonzero(np.diff(loud) > 1) + 1)
+    if len(runs) < 2:
+        return []
+    offsets, directions = list[float](), list[np.ndarray]()
+    for run in sorted(runs, key=lambda run: -power[run].sum())[: 2 * _MOST_NAMED]:
+        values = spectra[:, :, run].reshape(channels, -1).astype(complex)
+        strengths, vectors = np.linalg.eigh(values @ values.conj().T)
+        is_new = all(abs(np.vdot(other, vectors[:, -1])) ** 2 < _SAME_DIRECTION for other in directions)
+        if is_new and strengths[-1] > 3 * strengths[-2]:
+            offsets.append(run[power[run].argmax()] / _BINS - 0.5)
+            directions.append(vectors[:, -1])
+    return offsets[:_MOST_NAMED]
