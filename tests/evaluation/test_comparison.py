@@ -47,7 +47,9 @@ def test_data_without_labels_is_refused():
 @pytest.mark.parametrize(("elevation_deg", "pictures"), [(None, 3), (40, 4)])
 def test_the_report_is_one_page_in_which_names_stay_text(tmp_path, elevation_deg, pictures):
     name = r"_<script>$\bad$"
-    dk.compare({name: dk.Capon(ARRAY), "music": dk.Music(ARRAY)}, labelled(elevation_deg)).save(tmp_path / "r.html", name)
+    dk.compare({name: dk.Capon(ARRAY), "music": dk.Music(ARRAY)}, labelled(elevation_deg)).save(
+        tmp_path / "r.html", name
+    )
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "<script>" not in page
     assert "&lt;script&gt;" in page

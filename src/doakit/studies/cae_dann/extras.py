@@ -32,18 +32,22 @@ def time_methods(data: dk.Dataset) -> dict[str, float]:
 
 
 def map_rooms(embedded: Result) -> dict[str, np.ndarray]:
-    """For each layer, t-SNE coordinates, and the share of rows whose nearest neighbour there is of the other room."""
+    """For each layer, t-SNE coordinates, and the share of rows whose nearest neighbour there is of the other room.
+
+    Rows of a row's own placement are no neighbours: they are all but the same, and would always win.
+    """
     from sklearn.manifold import TSNE
-    from sklearn.neighbors import NearestNeighbors
+    from sklearn.metrics import pairwise_distances
     from threadpoolctl import threadpool_limits
 
     count = min(len(embedded["source code"]), len(embedded["target code"]))
     in_target = np.arange(2 * count) >= count
     mapped = {"in target": in_target}
+    place = 2 * np.r_[embedded["source placement"][:count], embedded["target placement"][:count]] + in_target
     with threadpool_limits(1):  # the map would differ with the number of threads
         for layer in LAYERS:
             points = np.concatenate([embedded[f"{room} {layer}"][:count] for room in ("source", "target")])
-            nearest = NearestNeighbors(n_neighbors=1).fit(points).kneighbors(return_distance=False)[:, 0]
+            nearest = np.where(place[:, None] == place, np.inf, pairwise_distances(points)).argmin(axis=1)
             mapped[f"{layer} mixing"] = np.mean(in_target[nearest] != in_target)
             mapped[layer] = TSNE(perplexity=min(30, count), init="random", random_state=0).fit_transform(points)
     return mapped

@@ -48,9 +48,13 @@ def run_trial(trial: Trial) -> dict[str, np.ndarray]:
         bearings = estimator.predict(test.without_labels())
         result[name] = np.stack([bearings.azimuth_deg, bearings.elevation_deg])
         if trial.method == CAE_DANN and name in ("source", "target"):
-            some = test[np.random.default_rng(0).permutation(len(test))[: trial.size.embedded_rows]]
+            some = embedded_rows(test, trial.size)
             result |= {f"{name} {layer}": estimator.embed(some, layer) for layer in ("code", "features")}
     return result
+
+
+def embedded_rows(test: dk.Dataset, size: Size) -> dk.Dataset:
+    return test[np.random.default_rng(0).permutation(len(test))[: size.embedded_rows]]
 
 
 def network(method: str, seed: int, autoencoder_epochs: int, epochs: int) -> dk.CaeDann:

@@ -17,7 +17,8 @@ _METHODS = (
     "DANN drops the autoencoder. 'Without GRL' keeps MMD. The CNN is the encoder and predictor, trained end to end on "
     "the source room alone. 'Scalar' is the published output, where the others give a unit vector. 'No alignment' has "
     "CAE-DANN's labels but neither GRL nor MMD, and 'Nearest neighbour' looks up the most alike labelled row. "
-    "Posterior is doakit's default method."
+    "Posterior is doakit's default method. Adapting makes it a model of the target room alone, so its error in the "
+    "source room shows only how much the two differ."
 )
 
 

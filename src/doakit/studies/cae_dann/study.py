@@ -9,7 +9,18 @@ import doakit as dk
 from doakit.learned.card import Card
 from doakit.studies.cae_dann import claims, protocols, sections
 from doakit.studies.cae_dann.extras import TIMED_ROWS, map_rooms, time_methods
-from doakit.studies.cae_dann.methods import CAE_DANN, CNN, DANN, LIMIT, MUSIC, NEIGHBOUR, POSTERIOR, SWITCHES
+from doakit.studies.cae_dann.figures import ROOMS
+from doakit.studies.cae_dann.methods import (
+    CAE_DANN,
+    CNN,
+    DANN,
+    LIMIT,
+    MUSIC,
+    NEIGHBOUR,
+    POSTERIOR,
+    SWITCHES,
+    embedded_rows,
+)
 from doakit.studies.cae_dann.outcomes import Outcomes
 from doakit.studies.cae_dann.sizes import SIZES
 from doakit.studies.findings import Findings
@@ -75,7 +86,9 @@ def run(
     measured = mapped = None
     if source is not None and target is not None:
         measured = Outcomes.of(by_row, _ON_ROOMS, scale, store, workers)
-        (mapped,) = store.run(map_rooms, {f"{by_row[0].name}, t-SNE": measured.results[CAE_DANN][0]}, workers).values()
+        placements = {f"{room} placement": embedded_rows(by_row[0].tests[room], scale).placement for room in ROOMS}
+        embedded = measured.results[CAE_DANN][0] | placements
+        (mapped,) = store.run(map_rooms, {f"{by_row[0].name}, t-SNE": embedded}, workers).values()
         sections.add_rows_protocol(findings, measured, mapped, _from_to(source, target))
     if rooms:
         split_apart = Outcomes.of(by_placement, _ON_ROOMS, scale, store, workers)
