@@ -134,8 +134,8 @@ def lines(elements):
     geometry = {"positions": line.positions_m, "freq_hz": HZ, "num_signals": 2}
     scan = line.steering(to_direction(sweep), HZ).T
 
-    def argus(method, *more):
-        return {"pyArgus": lambda block: method(block @ block.conj().T / SNAPSHOTS, scan, *more)}
+    def argus(method):  # its MUSIC fails on NumPy 2.4
+        return {"pyArgus": lambda block: method(block @ block.conj().T / SNAPSHOTS, scan)}
 
     methods = [
         ("Bartlett", dk.Bartlett, lambda cov: rfdf.bartlett(cov, manifold, 2), argus(pyargus.DOA_Bartlett)),
@@ -147,7 +147,6 @@ def lines(elements):
             {
                 "doa-py": lambda block: doa_py.music(block, 2, theirs, HZ, sweep),
                 "pyroomacoustics": pyroom(line, 2, sweep),
-                **argus(pyargus.DOA_MUSIC, 2),
             },
         ),
         (
@@ -172,7 +171,7 @@ def lines(elements):
 def wide():
     line, theirs, sweep = dk.Array.linear(8, 0.4), UniformLinearArray(8, 0.4), np.arange(-90.0, 91.0)
     rate, length = 0.4 * HZ, 16_384
-    response = line.steering(to_direction(20.0), HZ + np.fft.fftfreq(length, 1 / rate)).T
+    response = line.steering(to_direction(20.0), HZ + np.fft.fftfreq(length, 1 / rate)).T.copy()
     samples = np.fft.ifft(10**0.5 * response * noise(length), norm="ortho") + noise(8, length)
     ours, conjugate = dk.Wideband(line), samples.conj()
     yield from_samples_only(

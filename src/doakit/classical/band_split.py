@@ -75,8 +75,13 @@ def split_band(
 def _cut_frames(samples: np.ndarray, start: int, offset: np.ndarray, window: np.ndarray, frames: np.ndarray) -> None:
     """Fill `frames` (length, M, count), which overlap by half. Time comes first, so that each bin comes out whole."""
     length, channels, count = frames.shape
+    hop = length // 2
     for channel in range(channels):
-        for time in range(length):
+        mean = offset[channel]
+        for time in range(hop):
+            run, early, late = samples[channel, start + time :: hop], frames[time, channel], frames[time + hop, channel]
+            rising, falling, sample = window[time], window[time + hop], run[0] - mean
             for frame in range(count):
-                sample = samples[channel, start + frame * (length // 2) + time]
-                frames[time, channel, frame] = (sample - offset[channel]) * window[time]
+                early[frame] = sample * rising
+                sample = run[frame + 1] - mean
+                late[frame] = sample * falling

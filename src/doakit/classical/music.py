@@ -3,9 +3,15 @@
 import numpy as np
 
 from doakit.classical.counting import drop_sidelobes
+from doakit.classical.error_bars import report_one
 from doakit.classical.estimator import ClassicalEstimator
-from doakit.classical.search.peaks import Search
+from doakit.classical.screening import screen_rows
+from doakit.classical.search.peaks import Search, find_peaks
 from doakit.classical.search.sky import Sky
+from doakit.classical.subspace import START, iterate_one
+from doakit.core.bearings import FIELDS
+from doakit.core.rows import Rows
+from doakit.support.kernels import kernel
 
 
 class Music(ClassicalEstimator):
@@ -21,7 +27,19 @@ class Music(ClassicalEstimator):
     method = "music"
 
     def _prepare(self, sky: Sky) -> Search:
+        self._is_plain = type(self) is Music and self._width == 1 and not (self.calibration or self._averaging)
         return Search(sky, fine=self._width > 1)
+
+    def _table(self, rows: Rows, faults: list[int]) -> np.ndarray:
+        if self._is_plain and len(rows.cov) == 1:
+            cov, search = np.ascontiguousarray(rows.cov, complex), self._search
+            grid = search.grid(rows.frequency_hz.item())
+            table = _plain_table(
+                self._sky[:], grid[:], search.slack, START, cov, rows.frequency_hz, rows.snapshots, self.squelch
+            )
+            if len(table):
+                return table
+        return super()._table(rows, faults)
 
     def _locate(
         self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
@@ -38,3 +56,30 @@ class Music(ClassicalEstimator):
         vectors = self._subspace(cov, snapshots, counts)[1]
         fit = self._search.values(points, vectors, frequency_hz, counts) / cov.shape[1]
         return 1 / (np.maximum(1 - fit, 0) + 1e-6)
+
+
+@kernel
+def _plain_table(
+    sky_fields: tuple,
+    grid_fields: tuple,
+    slack: float,
+    start: np.ndarray,
+    cov: np.ndarray,
+    frequency_hz: np.ndarray,
+    snapshots: np.ndarray,
+    squelch: bool,
+) -> np.ndarray:
+    """The usual kernels in one call, since entering each from Python takes longer than its work on one row.
+
+    The table is empty where the row needs more: a dead channel, or an eigenvector that does not settle.
+    """
+    size = cov.shape[1]
+    table, counts, dead = np.empty((1, 1, FIELDS)), np.empty(1, np.int64), np.empty((1, size), np.bool_)
+    values, vectors = np.empty((1, 1)), np.zeros((1, 1, size), np.complex128)
+    if screen_rows(cov, frequency_hz, snapshots, squelch, table, counts, dead):
+        return table[:0]
+    if not iterate_one(cov, counts, start, values, vectors):
+        return table[:0]
+    found = find_peaks(sky_fields, grid_fields, frequency_hz, vectors, np.bool_(False), counts, len(counts), slack)
+    report_one(sky_fields, cov, frequency_hz, snapshots, found, table)
+    return table

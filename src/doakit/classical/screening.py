@@ -20,11 +20,11 @@ def start_table(
     """
     rows, size, _ = cov.shape
     table, counts, dead = np.empty((rows, sources, FIELDS)), np.empty(rows, np.int64), np.empty((rows, size), np.bool_)
-    return table, counts, dead, _screen_rows(cov, frequency_hz, snapshots, squelch, table, counts, dead)
+    return table, counts, dead, screen_rows(cov, frequency_hz, snapshots, squelch, table, counts, dead)
 
 
 @lean_kernel
-def _screen_rows(
+def screen_rows(
     cov: np.ndarray,
     frequency_hz: np.ndarray,
     snapshots: np.ndarray,

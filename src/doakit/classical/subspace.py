@@ -9,9 +9,10 @@ from doakit.support.lean_kernels import lean_kernel
 _MAX_ITERATED = 6  # LAPACK is faster at more vectors than this
 _MAX_ITERATIONS = 40
 _TOLERANCE = 1e-6  # of a vector's angle to the true subspace, in radians
+_BEFORE_LAST_STEP = 1e-4  # the same, where one more step follows the check
 
 # Any start does that is not orthogonal to the answer; a regular one could be, for a regular array.
-_START = np.exp(1j * np.arange(_MAX_ITERATED * 256.0).reshape(256, -1).T ** 2).copy()
+START = np.exp(1j * np.arange(_MAX_ITERATED * 256.0).reshape(256, -1).T ** 2).copy()
 
 
 def leading_eigenpairs(cov: np.ndarray, counts: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -22,7 +23,7 @@ def leading_eigenpairs(cov: np.ndarray, counts: np.ndarray, rank: int) -> tuple[
     values, vectors = np.empty((len(cov), rank)), np.zeros((len(cov), rank, cov.shape[1]), complex)
     if rank > _MAX_ITERATED:
         values[:] = np.nan
-    elif (_iterate_one if rank == 1 else _iterate_many)(cov, counts, _START, values, vectors):
+    elif (iterate_one if rank == 1 else _iterate_many)(cov, counts, START, values, vectors):
         return values, vectors
     left = np.isnan(values[:, 0]) & (counts > 0)
     all_values, all_vectors = np.linalg.eigh(cov[left])
@@ -31,7 +32,7 @@ def leading_eigenpairs(cov: np.ndarray, counts: np.ndarray, rank: int) -> tuple[
 
 
 @kernel
-def _iterate_one(
+def iterate_one(
     cov: np.ndarray, counts: np.ndarray, start: np.ndarray, values: np.ndarray, vectors: np.ndarray
 ) -> bool:
     """The power method on R − σ²I, which is `_iterate_many` for one vector at a third of the cost."""
@@ -64,7 +65,7 @@ def _iterate_one(
                 step = complex(image[i].real - noise * vector[i].real, image[i].imag - noise * vector[i].imag)
                 vector[i] = complex(step.real * factor, step.imag * factor)
                 length += squared(vector[i])
-            if gap > 0 and abs(residual) < _TOLERANCE**2 * gap * gap:
+            if gap > 0 and abs(residual) < _BEFORE_LAST_STEP**2 * gap * gap:
                 values[row, 0] = value
                 break
         settled &= values[row, 0] > 0

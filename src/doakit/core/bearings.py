@@ -55,7 +55,7 @@ class _Column:
 
 
 def _field(index: int) -> _Column:
-    return _Column(lambda bearings: bearings._table[:, :, index].reshape(-1))
+    return _Column(lambda bearings: bearings._table.ravel()[index::FIELDS])
 
 
 class Bearings:

@@ -9,6 +9,7 @@ from doakit.support.lean_kernels import lean_kernel
 from doakit.support.threads import map_threads
 
 _CACHE_LINE = 64
+_BLOCK = 1024  # samples: long enough for the prefetcher, and short enough for the cache
 _SAMPLES_PER_JOB = 2**18
 
 
@@ -48,11 +49,8 @@ def _checked(values: ArrayLike) -> np.ndarray:
 
 
 def _planes(channels: int, dtype: np.dtype) -> np.ndarray:
-    """Aligned room for the real and imaginary parts of one block of samples.
-
-    Few channels wait on memory, and short blocks let the next one arrive during the arithmetic. Many do not.
-    """
-    size = 2 * channels * (128 if channels <= 8 else 1024) * dtype.itemsize
+    """Aligned room for the real and imaginary parts of one block of samples."""
+    size = 2 * channels * _BLOCK * dtype.itemsize
     room = np.empty(size + _CACHE_LINE, np.uint8)
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(2, channels, -1)
 

@@ -38,7 +38,7 @@ class Search:
         # In front of a mirror, another frequency only stretches a pattern, so a table serves a wider band.
         scales = sky.mirrored and abs(sky.places[2:]).max() < 1e-3 * abs(sky.places).max()
         self._band_width = 0.01 if fine and not scales else 0.1
-        self._slack = 0.05 if fine else 0.2  # of a pattern's range: more than a peak can lose between grid points
+        self.slack = 0.05 if fine else 0.2  # of a pattern's range: more than a peak can lose between grid points
         self._grids: dict[float, Grid] = {}
         self._last: tuple[float, Grid] | None = None
 
@@ -65,7 +65,7 @@ class Search:
         A pattern that is not linear uses as many rows of weights as it has sources.
         """
         grid = self.grid(frequency_hz[0])
-        return _find_peaks(self.sky[:], grid[:], frequency_hz, weights, self.linear, counts, sources, self._slack)
+        return find_peaks(self.sky[:], grid[:], frequency_hz, weights, self.linear, counts, sources, self.slack)
 
     def peaks_near(
         self, seeds: np.ndarray, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int
@@ -91,7 +91,7 @@ class Search:
 
 
 @kernel
-def _find_peaks(
+def find_peaks(
     sky_fields: tuple,
     grid_fields: tuple,
     frequency_hz: np.ndarray,
@@ -104,7 +104,7 @@ def _find_peaks(
     sky, grid = Sky(*sky_fields), Grid(*grid_fields)  # plain tuples enter a kernel a microsecond sooner
     found = np.empty((len(counts), sources, FOUND))
     work, summits = np.empty((5, len(grid.neighbours)), np.float32), np.empty(len(grid.neighbours), np.int32)
-    values, points = work[0], grid.points
+    values = work[0]
     for row in range(len(counts)):
         clear(found[row])
         if counts[row] == 0:
@@ -118,12 +118,24 @@ def _find_peaks(
             left -= 1
             if values[point] + margin < bar:
                 break
-            start = (points[0, point], points[1, point], points[2, point])
+            start = _vertex(sky, grid, values, point)
             if sky.mirrored and len(grid.table):
                 start = move(start, start, start, grid.frequency_hz / frequency_hz[row] - 1, 0.0, sky.mirrored)
             u, value = climb(sky, frequency_hz[row], pattern, linear, start, grid.step)
             bar = keep(sky, frequency_hz[row], kept, u, value, grid.step)
     return found
+
+
+@lean_kernel
+def _vertex(sky: Sky, grid: Grid, values: np.ndarray, point: int) -> Vector:
+    """A grid's peak. On an arc, the top of the parabola through it and its neighbours, which saves a Newton step."""
+    points, left, right = grid.points, grid.neighbours[point, 0], grid.neighbours[point, 1]
+    u = (points[0, point], points[1, point], points[2, point])
+    bend = 2 * values[point] - values[left] - values[right]
+    if sky.both_angles or left == point or right == point or not bend > 0:
+        return u
+    chord = (points[0, right] - points[0, left], 0.0, points[2, right] - points[2, left])
+    return move(u, chord, chord, 0.25 * (values[right] - values[left]) / bend, 0.0, sky.mirrored)
 
 
 @kernel
