@@ -1,6 +1,6 @@
-"""Posterior's mean absolute error in a new room, in degrees.
+"""Mean absolute errors in a new room, in degrees: Posterior's, and in `published` those of the other two methods.
 
-    python benchmarks/adaptation.py [tasks] [labels] [ingredients] [fresh]
+    python benchmarks/adaptation.py [published] [tasks] [labels] [ingredients] [fresh]
 
 All but `fresh` need the datasets in the folder that DOAKIT_DATA names.
 """
@@ -51,10 +51,14 @@ def trained(task):
 
 
 def folds_of(task):
-    """The labelled rows of each published fold, and the others."""
+    """The labelled rows of each fold that the dataset names, and the others; both shuffled."""
     room = rooms_of(task)[1]
     fold = room.extras["fold"]
-    return [(room[fold == each], room[fold != each]) for each in np.unique(fold[fold >= 0])]
+
+    def shuffled(chosen):
+        return room[np.random.default_rng(0).permutation(np.flatnonzero(chosen))]
+
+    return [(shuffled(fold == each), shuffled(fold != each)) for each in np.unique(fold[fold >= 0])]
 
 
 def judged(bearings, truth):
@@ -97,6 +101,24 @@ def tasks():
         column["Adapted: by width of bar, in thirds"] = ", ".join(f"{part.mean():.1f}" for part in thirds)
         columns.append(column | {"CPU time to adapt": timing.duration(np.mean(seconds))})
     timing.print_table(["Error (coverage)", *TASKS], ([name, *(each[name] for each in columns)] for name in columns[0]))
+
+
+def published():
+    def column(task, method):
+        source, runs = rooms_of(task)[0], [[], [], []]
+        model = method().fit(source)
+        for labelled, rest in folds_of(task):
+            adapted = (model.adapt(source, labelled, rest, calibration=each) for each in (False, True))
+            for run, estimator in zip(runs, (model, *adapted), strict=True):
+                run.append(judged(estimator.predict(rest), rest))
+        return [f"{mean_error(run)} ({coverage(run)})" for run in runs]
+
+    def rows():
+        for method in (dk.Tree, dk.CaeDann):
+            stages = (f"`{method.method}`, {stage}" for stage in ("before", "adapted with no calibration", "adapted"))
+            yield from zip(stages, *(column(task, method) for task in TASKS), strict=True)
+
+    timing.print_table(["Error (coverage)", *TASKS], rows())
 
 
 def labels():
@@ -197,7 +219,7 @@ def fresh():
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (tasks, labels, ingredients, fresh)}
+    sections = {each.__name__: each for each in (published, tasks, labels, ingredients, fresh)}
     for name in sys.argv[1:] or sections:
         sections[name]()
         print()

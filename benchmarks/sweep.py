@@ -104,6 +104,7 @@ def commands(folder):
             write_samples(folder / "iq.npy", elements, samples)
             for name, line in COMMANDS.items():
                 costs.setdefault(name, []).append(run("-m", "doakit", *line.format(facts=facts).split(), folder=folder))
+                print(f"{elements} elements, {rows} rows, {name}: {costs[name][-1][0]:.1f} s", file=sys.stderr)
         for name, sizes in costs.items():
             cells.setdefault(name, []).append(
                 " / ".join(f"{cpu:.1f}" for _, cpu, _ in sizes) + f" s, {sizes[-1][2]:.0f} MB"

@@ -33,9 +33,9 @@ class Music(ClassicalEstimator):
     def _table(self, rows: Rows, faults: list[int]) -> np.ndarray:
         if self._is_plain and len(rows.cov) == 1:
             cov, search = np.ascontiguousarray(rows.cov, complex), self._search
-            grid = search.grid(rows.frequency_hz.item())
+            frequency_hz, sky, grid = rows.frequency_hz, self._sky[:], search.grid(rows.frequency_hz.item())[:]
             table = _plain_table(
-                self._sky[:], grid[:], search.slack, START, cov, rows.frequency_hz, rows.snapshots, self.squelch
+                sky, grid, search.linear, search.slack, START, cov, frequency_hz, rows.snapshots, self.squelch
             )
             if len(table):
                 return table
@@ -62,6 +62,7 @@ class Music(ClassicalEstimator):
 def _plain_table(
     sky_fields: tuple,
     grid_fields: tuple,
+    linear: bool,
     slack: float,
     start: np.ndarray,
     cov: np.ndarray,
@@ -80,6 +81,6 @@ def _plain_table(
         return table[:0]
     if not iterate_one(cov, counts, start, values, vectors):
         return table[:0]
-    found = find_peaks(sky_fields, grid_fields, frequency_hz, vectors, np.bool_(False), counts, len(counts), slack)
+    found = find_peaks(sky_fields, grid_fields, frequency_hz, vectors, linear, counts, len(counts), slack)
     report_one(sky_fields, cov, frequency_hz, snapshots, found, table)
     return table

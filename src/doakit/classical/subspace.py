@@ -9,7 +9,6 @@ from doakit.support.lean_kernels import lean_kernel
 _MAX_ITERATED = 6  # LAPACK is faster at more vectors than this
 _MAX_ITERATIONS = 40
 _TOLERANCE = 1e-6  # of a vector's angle to the true subspace, in radians
-_BEFORE_LAST_STEP = 1e-4  # the same, where one more step follows the check
 
 # Any start does that is not orthogonal to the answer; a regular one could be, for a regular array.
 START = np.exp(1j * np.arange(_MAX_ITERATED * 256.0).reshape(256, -1).T ** 2).copy()
@@ -47,7 +46,7 @@ def iterate_one(
             trace += matrix[i, i].real
             if matrix[i, i].real > matrix[strongest, strongest].real:
                 strongest = i
-        values[row, 0], length = np.nan, 0.0
+        values[row, 0], length, before = np.nan, 0.0, 1e-300
         for i in range(size):
             vector[i] = matrix[i, strongest] + (1e-3 * trace / size) * start[0, i]
             length += squared(vector[i])
@@ -65,9 +64,11 @@ def iterate_one(
                 step = complex(image[i].real - noise * vector[i].real, image[i].imag - noise * vector[i].imag)
                 vector[i] = complex(step.real * factor, step.imag * factor)
                 length += squared(vector[i])
-            if gap > 0 and abs(residual) < _BEFORE_LAST_STEP**2 * gap * gap:
+            error = abs(residual) / (gap * gap)  # the squared angle before this step, which shrank it as the last did
+            if gap > 0 and error < 1e-8 and error * min(error / before, 1.0) < _TOLERANCE**2:
                 values[row, 0] = value
                 break
+            before = error
         settled &= values[row, 0] > 0
     return settled
 
