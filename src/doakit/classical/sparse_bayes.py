@@ -62,13 +62,15 @@ class SparseBayes(MaximumLikelihood):
 
 
 def _iterate(responses: np.ndarray, cov: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    conjugates, floor = responses.conj(), noise[:, None, None] * np.eye(cov.shape[1])
-    power = np.full((len(cov), len(responses)), 1 / len(responses))
+    """In single precision, which the noise floor allows."""
+    responses, cov = responses.astype(np.complex64), cov.astype(np.complex64)
+    conjugates, floor = responses.conj(), (noise[:, None, None] * np.eye(cov.shape[1])).astype(np.float32)
+    power = np.full((len(cov), len(responses)), 1 / len(responses), np.float32)
     for _ in range(_ITERATIONS):
         inverse = np.linalg.inv((responses.T * power[:, None]) @ conjugates + floor)
         whitened = responses @ inverse.mT
         seen, expected = np.vecdot(whitened, whitened @ cov.mT).real, np.vecdot(responses, whitened).real
-        power = np.maximum(power * (seen / expected), 1e-30)
+        power = np.maximum(power * (seen / expected), 1e-15)
     return power, inverse
 
 

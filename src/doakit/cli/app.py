@@ -1,5 +1,7 @@
 """The `doakit` program. Commands import what they need when they run, so that `--help` stays quick."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -51,6 +53,7 @@ def _doakit(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python's last collection, through all of Numba, takes a fifth of a short command
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         try:

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from doakit.core.array import Array
 from doakit.learned.posterior.signals import NOISE_LEVELS, Signals
@@ -95,6 +94,8 @@ class Mixture:
         This mixture is the prior, and counts as `strength` rows. With `symmetric`, each row also stands for its
         images under the array's symmetries.
         """
+        from scipy.sparse import csr_array  # slow to load, and of no use in predicting
+
         guess, size = guess or self, self.size
         traces = guess._traces(rows)
         if membership is None:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from doakit.core.angles import to_direction
 from doakit.core.array import Array
 
 _MAX_CELLS = 20_000
 _MAX_KNOTS = 500
+_DIRECTIONS_AT_ONCE = 256
 _KNOT_ENTRIES = 2**18  # bounds the memory and time of large arrays, whose matrices have M² entries each
 
 
@@ -80,7 +80,8 @@ class Sky:
         return max(self.beam_rad / (3 if self.both_angles else 8), 0.7 * self.knot_spacing_rad)
 
     def nearest_knot(self, direction: np.ndarray) -> np.ndarray:
-        return self._knot_tree.query(direction)[1]
+        parts = np.array_split(direction, 1 + len(direction) // _DIRECTIONS_AT_ONCE)
+        return np.concatenate([(part @ self.knots.T).argmax(axis=1) for part in parts])
 
     def closeness(self, width_rad: float) -> np.ndarray:
         """The weight (knots, knots) that rows at one knot have at another."""
@@ -99,15 +100,12 @@ class Sky:
                 turn = np.angle(image) - mirror * np.angle(outermost)
                 cos, sin = np.cos(turn), np.sin(turn)
                 matrix = np.array([[cos, -sin * mirror, 0], [sin, cos * mirror, 0], [0, 0, 1]])
-                gap, order = KDTree(positions).query(positions @ matrix.T)
+                gaps = np.linalg.norm((positions @ matrix.T)[:, None] - positions, axis=2)
+                gap, order = gaps.min(axis=1), gaps.argmin(axis=1)
                 keeps_front = self.array.front is None or self.array.front @ matrix @ self.array.front > 0.99
                 if gap.max() < tolerance and keeps_front:
                     found.append((order, self.nearest_knot(self.knots @ matrix.T)))
         return found or [(np.arange(self.array.size), np.arange(len(self.knots)))]
-
-    @cached_property
-    def _knot_tree(self) -> KDTree:
-        return KDTree(self.knots)
 
     @property
     def _is_half_circle(self) -> bool:
