@@ -249,3 +249,10 @@ def test_a_matlab_recording_can_carry_its_label_but_no_doubtful_geometry(tmp_pat
     assert dk.read(matlab_7_3(tmp_path / "a.mat", x=X.T, azimuth_deg=60.0), **RING_FACTS).azimuth_deg.tolist() == [60]
     with pytest.raises(dk.InputError, match="rows or the columns"):
         dk.read(matlab_7_3(tmp_path / "b.mat", x=X[:3].T, positions_m=RING[:3]), frequency_hz=CENTRE_HZ)
+
+
+def test_a_recording_beside_a_stack_is_a_question(tmp_path):
+    path = matlab_7_3(tmp_path / "a.mat", x=X.T, table=np.ones((5, 12, 3), complex))
+    with pytest.raises(dk.InputError, match="--variable"):
+        dk.read(path, **RING_FACTS)
+    assert len(dk.read(path, variable="x", **RING_FACTS)) == 1

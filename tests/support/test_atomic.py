@@ -55,3 +55,11 @@ def test_a_link_and_a_private_mode_are_kept(earlier):
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(dk.InputError, match="nowhere does not exist"):
         write_text(tmp_path / "nowhere" / "out.csv", "")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/stdout")
+def test_a_zip_reaches_standard_output_whole(tmp_path):
+    code = "import doakit as dk; dk.Dataset([[1, 0], [0, 1]], dk.Array.linear(2, 0.1), 1e9).save('/dev/stdout')"
+    with (tmp_path / "a.npz").open("wb") as stream:
+        subprocess.run([sys.executable, "-c", code], stdout=stream, check=True)
+    assert dk.read(tmp_path / "a.npz").cov.tolist() == [[[1, 0], [0, 1]]]

@@ -73,13 +73,15 @@ class FrontEnd:
             return [part for channel in self._channels for part in channel.flush()]
 
     def _warnings(self, block: Block) -> tuple[str, ...]:
+        faults = health.block_warnings(block.samples, block.sample_type)
         if self._unchecked <= 0 and self.array.speed_m_s == LIGHT_M_S:
             self._slow_warnings = () if block.is_frame else health.lag_warnings(block.samples)
-            if block.frequency_hz and not (self.tuning.tunes_hz or self.tuning.bandwidth_hz):
+            is_distorted = faults or block.warnings  # which makes signals of its own
+            if block.frequency_hz and not (self.tuning.tunes_hz or self.tuning.bandwidth_hz or is_distorted):
                 self._slow_warnings += crowding_warnings(block.samples, block.frequency_hz, block.sample_rate_hz)
             self._unchecked = _CHECK_EVERY
         self._unchecked -= block.samples.shape[1]
-        return health.block_warnings(block.samples, block.sample_type) + self._slow_warnings
+        return faults + self._slow_warnings
 
     def _packet_rows(self, packets: Packets) -> Dataset:
         if self.tuning != Tuning():

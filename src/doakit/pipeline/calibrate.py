@@ -63,18 +63,20 @@ def _from_bearings(data: Dataset) -> tuple[Calibration, Facts]:
     if data.placement_count < 3:
         caveat = "too few bearings to tell phase errors from miswired channels; three or more can"
         return Calibration.fit(data), [("Placements", f"{data.placement_count}: {caveat}")]
-    from doakit.learned.adaptation.music import calibrate_music
-    from doakit.learned.adaptation.report import LIKELY_CAUSES
+    from doakit.learned.adaptation.music import calibrate_music, music_bearings
+    from doakit.learned.adaptation.report import HOPELESS_DEG, LIKELY_CAUSES, mean_error_deg
 
     calibration, report = calibrate_music(data)
     if report.is_hopeless:
-        raise InputError(f"even with a calibration, held-out bearings are {report.after_deg:.0f}° off; {LIKELY_CAUSES}")
+        known = data[data.is_labelled]
+        if (error_deg := mean_error_deg([(music_bearings(known, calibration), known)])) > HOPELESS_DEG:
+            raise InputError(f"even with a calibration, the known bearings are {error_deg:.0f}° off; {LIKELY_CAUSES}")
     facts = [("Placements", str(data.placement_count)), *(("Warning", doubt) for doubt in report.doubts)]
     if np.isfinite(report.after_deg):
         facts += [
             ("MUSIC's error", f"{report.before_deg:.2f}° before, {report.after_deg:.2f}° after, on held-out placements")
         ]
-    return calibration, facts
+    return calibration, facts + [("Warning", "that is large; record more placements, all round")] * report.is_hopeless
 
 
 def _read(given: Input, reading: Reading, splitter: bool) -> Dataset:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from doakit.classical.calibration.response import is_foreshortened
 from doakit.core.angles import to_angles, wrap_azimuth
 from doakit.core.array import Array
 from doakit.core.band import Band
@@ -162,9 +161,7 @@ def calibration_facts(calibration: "Calibration") -> Facts:
         facts += [(f"Channel {channel}", f"{round(gain_db, 2) + 0:+6.2f} dB {round(phase_deg, 1) + 0:+7.1f}°")]
     if np.isfinite(calibration.coupling_db):
         facts += [("Coupling", f"{calibration.coupling_db:.1f} dB at most")]
-    if calibration.spacing < 1 and is_foreshortened(calibration.array, calibration.both_angles):
-        facts += [("Sources", f"about {np.degrees(np.arccos(calibration.spacing)):.0f}° off the array's plane")]
-    elif calibration.spacing != 1:
+    if calibration.spacing != 1:
         facts += [("Size", f"{calibration.spacing:.3f} times the stated one")]
     return facts
 

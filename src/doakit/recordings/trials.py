@@ -20,8 +20,10 @@ def read_trials(path: Path, facts: Facts) -> Dataset:
     """Samples or covariances, with the trials along the last axis, or along the one that is as long as the labels."""
     matrices = read_matlab(path)
     name, *others = _stacks(matrices, facts.variable)
+    if facts.variable is None and name.lower() not in KEYS:
+        others += [key for key, one in matrices.items() if one.is_complex and len(one.shape) == 2 <= min(one.shape)]
     if others:
-        raise InputError(f"holds several stacks of trials ({', '.join([name, *others])}); give --variable")
+        raise InputError(f"holds several that could be the samples ({', '.join([name, *others])}); give --variable")
     array = stated_array(matrices, facts, from_matlab=True) or facts.array
     if array is None:
         raise InputError("does not say where its antennas are; give --array")

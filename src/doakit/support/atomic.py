@@ -1,5 +1,6 @@
 """Writes that either happen whole or leave the earlier file as it was."""
 
+import io
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -19,7 +20,12 @@ def atomic_write(path: AnyPath, mode: str = "wb") -> Iterator[IO[Any]]:
     check_writable(path)
     if _is_stream(Path(path)):
         with Path(path).open(mode.replace("w", "a"), **text) as stream:
-            yield stream
+            if text:
+                yield stream
+                return
+            with io.BytesIO() as whole:  # a zip's writer seeks
+                yield whole
+                stream.write(whole.getvalue())
         return
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")

@@ -125,3 +125,22 @@ def test_bars_hold_after_adapting_to_measured_rows_without_labels(data_folder, b
     before, after = (dk.evaluate(each, room) for each in (model, model.adapt(unlabelled=room)))
     assert after.mae_deg < before.mae_deg
     assert after.coverage90 > 0.8
+
+
+@pytest.mark.parametrize(
+    ("phases_deg", "labels_deg"),
+    [
+        ([279, 344, 95, 74, 285], [0, 15, 30, 45, 60]),
+        ([48, 46, 286, 179, 212], [10, 130, 250]),
+        ([0, 34, 124, 214, 304], [60]),
+    ],
+)
+def test_cables_of_any_length_are_undone_from_few_labels(phases_deg, labels_deg):
+    ring = dk.load_array("kraken:0.2")
+
+    def heard(azimuth_deg):
+        x = reference.samples(ring.positions_m, 433.92e6, azimuth_deg) * np.exp(1j * np.radians(phases_deg))[:, None]
+        return dk.Dataset(reference.covariance(x), ring, 433.92e6, snapshots=200, azimuth_deg=azimuth_deg)
+
+    model = dk.Posterior(rooms=10).fit_simulated(ring, 433.92e6).adapt(labelled=heard(labels_deg))
+    assert error_deg(model, heard(np.arange(0, 360, 7))) < 1

@@ -11,10 +11,8 @@ from doakit.classical.calibration.correction import Correction, climb_beam, fit_
 from doakit.classical.calibration.response import (
     Sightings,
     fit_coupling,
-    fit_foreshortening,
     fit_gains,
     fit_spacing,
-    is_foreshortened,
     shrink_gains,
     with_or_without_coupling,
 )
@@ -35,8 +33,7 @@ class Calibration:
     """A source at u gives x ∝ `response` @ a(u), where a is the steering vector of `array` scaled by `spacing`.
 
     `apply` takes the response (gain, phase and coupling) out of covariances. `correct` takes the spacing, and any
-    smooth error that remains, out of the bearings found from them. On a level array whose labels had no
-    elevations, the spacing is the cosine of the sources' usual elevation.
+    smooth error that remains, out of the bearings found from them.
     """
 
     array: Array
@@ -65,14 +62,8 @@ class Calibration:
         if start is None:
             start = cls.identity(data.array, band)
         start.require(data.array, data.frequency_hz)
-        stated, spacing = Sightings.of(data), start.spacing
-        if is_foreshortened(data.array, both_angles) and data.placement_count > 3:
-            # First without new gains, which could mimic any elevation for sources in one sector.
-            spacing = fit_foreshortening(lambda at: stated.with_spacing(at).misfit(start.response), spacing)
-            spacing = fit_foreshortening(
-                lambda at: stated.with_spacing(at).misfit_with_best_gains(start.response), spacing
-            )
-        seen = stated.with_spacing(spacing)
+        stated = Sightings.of(data)
+        seen = stated.with_spacing(start.spacing)
         known = with_or_without_coupling(seen, start.response) if data.placement_count > 3 else start.response
         seen = seen.robust(fit_gains(seen, known)[:, None] * known)
         # Elsewhere a wrong size hardly moves a bearing, and the response matrix takes it up.
@@ -88,7 +79,7 @@ class Calibration:
             start.array,
             Band.of(np.array([*band, *start.band])),
             response * np.sqrt(len(response)) / np.linalg.norm(response),
-            spacing * change,
+            start.spacing * change,
             both_angles=both_angles,
             misfit=min(misfit, 1.0),
         )

@@ -1,11 +1,9 @@
 """Fitting the matrix G in x ∝ G a(u) to rows whose direction u is known."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from doakit.core.array import Array
 from doakit.core.dataset import Dataset
 
 _MAX_ROWS = 2000
@@ -16,8 +14,6 @@ _WEAKEST_GAIN = 0.03  # keeps G invertible when a channel is dead
 _COUPLING_RIDGES = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.03, 1e-3, 1e-5)  # in placements
 _FOLDS = 4
 _SWEEPS = 20
-_ELEVATIONS_DEG = (0, 30, 40, 50, 58, 66, 74)
-_CLEARLY_LESS = 0.85
 
 
 class Sightings(NamedTuple):
@@ -113,17 +109,6 @@ def fit_spacing(seen: Sightings, start: np.ndarray) -> float:
     for _ in range(12):
         best, step = min((best, best - step, best + step), key=cost), step / 2
     return best if cost(best) < cost(1.0) - 2 else 1.0
-
-
-def is_foreshortened(array: Array, both_angles: bool) -> bool:
-    """To sources of unknown elevation e, a level array is the same as one that is cos e times its size."""
-    return not both_angles and array.shape == "flat" and array.front is not None and array.front[2] > 0.99
-
-
-def fit_foreshortening(misfit: Callable[[float], float], spacing: float) -> float:
-    """The cos e with the least `misfit`, if that is clearly less than at the present `spacing`."""
-    best = min(np.cos(np.radians(_ELEVATIONS_DEG)).tolist(), key=misfit)
-    return best if misfit(best) < _CLEARLY_LESS * misfit(spacing) else spacing
 
 
 def fit_coupling(seen: Sightings, start: np.ndarray) -> np.ndarray:

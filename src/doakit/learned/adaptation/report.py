@@ -14,7 +14,7 @@ from doakit.learned.adaptation.advice import Wanted
 
 LIKELY_CAUSES = "check the labels and the array file, and give --tune if other signals share the band"
 
-_HOPELESS_DEG = 40.0
+HOPELESS_DEG = 40.0
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class AdaptationReport:
     @property
     def is_hopeless(self) -> bool:
         """Whether the error after adapting is more than reflections are likely to cause."""
-        return self.after_deg > _HOPELESS_DEG
+        return self.after_deg > HOPELESS_DEG
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -58,7 +58,7 @@ class AdaptationReport:
         elif self.after_deg > self.before_deg:
             lines.append("Adapting made this model worse here; keep the old one, or label more placements.")
         lines += [f"{doubt.capitalize()}." for doubt in self.doubts]
-        if self.is_hopeless and self.before_deg > _HOPELESS_DEG:
+        if self.is_hopeless and self.before_deg > HOPELESS_DEG:
             lines.append(f"That is too large to be of use; {LIKELY_CAUSES}.")
         elif self.wanted:
             places = (f"{azimuth:g}°" + ("" if up is None else f" (elevation {up:g}°)") for azimuth, up in self.wanted)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from doakit.classical.calibration import Calibration
+from doakit.core.bearings import Bearings
 from doakit.core.dataset import Dataset
 from doakit.learned.adaptation.report import AdaptationReport, mean_error_deg, row_errors_deg
 from doakit.learned.adaptation.validation import validation_folds
@@ -33,36 +34,36 @@ _MOST_NOISE = 0.05  # a row with more says nothing about the room
 _MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES = 8000, 2**20
 _UNCHECKED_BARS = 1.25  # with no placement held out, a common bias of all bearings cannot show
 _SELF_TAUGHT_BARS = 1.1  # a model is too sure of the rows whose directions it guessed, which no held-out row shows
+_WIDEST_USEFUL_BAR_DEG = 30.0
 _CLEAR_ADVANTAGE = 0.3
 _SAME_ROOM = 0.6  # of the advantage that the old room's statistics had at home
 
 
 def adapt(
-    old: Knowledge,
-    start: Knowledge,
-    labelled: Dataset | None,
-    unlabelled: Dataset | None,
-    *,
-    calibrate: bool,
-    seed: int,
+    starts: list[Knowledge], labelled: Dataset | None, unlabelled: Dataset | None, *, calibrate: bool, seed: int
 ) -> tuple[Knowledge, AdaptationReport]:
-    """What is known of the new room, or else `old` and the reason, if nothing shows that it would do better.
+    """What the best of `starts` learns of the new room.
 
-    Learning goes on from `start`, which is `old` unless that had to be lifted.
+    The first is the model so far. It is kept, with the reason, if nothing shows that another would do better.
     """
+    old = starts[0]
     reason = "one placement cannot show a gain, and the model already has it within its error bar"
-    if unlabelled is not None and (unlabelled := _varied_sample(start, unlabelled, seed)) is None:
+    if unlabelled is not None and (unlabelled := _varied_sample(starts[-1], unlabelled, seed)) is None:
         reason = "the unlabelled rows have a signal from too few places; record while the transmitter moves about"
     if labelled is None or (labelled.placement_count == 1 and _is_covered(old, labelled)):
         if unlabelled is None:
             return old, AdaptationReport(declined=reason)
-        return _adapt_without_labels(old, start, unlabelled, calibrate, seed)
+        return _adapt_without_labels(starts, unlabelled, calibrate, seed)
     validation = validation_folds(labelled, seed)
-    new, *folds = map_threads(
-        lambda part: learn_new_room(start, thinned(part), unlabelled, calibrate=calibrate, seed=seed),
-        [labelled, *(known for known, _ in validation)],
-    )
-    after = [(bearings_of(fold, held), held) for fold, (_, held) in zip(folds, validation, strict=True)]
+
+    def attempt(start: Knowledge) -> tuple[Knowledge, list[tuple[Bearings, Dataset]]]:
+        new, *folds = map_threads(
+            lambda part: learn_new_room(start, thinned(part), unlabelled, calibrate=calibrate, seed=seed),
+            [labelled, *(known for known, _ in validation)],
+        )
+        return new, [(bearings_of(fold, held), held) for fold, (_, held) in zip(folds, validation, strict=True)]
+
+    new, after = min(map(attempt, starts if validation else [old]), key=lambda tried: mean_error_deg(tried[1]))
     before = [(bearings_of(old, held), held) for _, held in validation]
     report = AdaptationReport(after_deg=mean_error_deg(after))
     if report.after_deg > mean_error_deg(before):
@@ -73,14 +74,15 @@ def adapt(
 
 
 def _adapt_without_labels(
-    old: Knowledge, start: Knowledge, unlabelled: Dataset, calibrate: bool, seed: int
+    starts: list[Knowledge], unlabelled: Dataset, calibrate: bool, seed: int
 ) -> tuple[Knowledge, AdaptationReport]:
     """With no errors to go by, the new model must explain rows that it has not seen clearly better."""
     held, known = unlabelled[: len(unlabelled) // 6], unlabelled[len(unlabelled) // 6 :]
-    new = learn_new_room(start, None, known, calibrate=calibrate, seed=seed)
-    gain = _evidence(new, held) - _evidence(old, held)
+    learned = (learn_new_room(start, None, known, calibrate=calibrate, seed=seed) for start in starts)
+    new = max(learned, key=lambda each: _evidence(each.without_room(), held).mean())
+    gain = _evidence(new, held) - _evidence(starts[0], held)
     if gain.mean() < _CLEAR_ADVANTAGE + 2 * gain.std() / np.sqrt(len(gain)):
-        return old, AdaptationReport(declined="the new rows look like those that the model knows")
+        return starts[0], AdaptationReport(declined="the new rows look like those that the model knows")
     return _with_untaught_bars(new, unlabelled), AdaptationReport()
 
 
@@ -106,7 +108,8 @@ def _varied_sample(knowledge: Knowledge, unlabelled: Dataset, seed: int) -> Data
 
 def _is_covered(knowledge: Knowledge, labelled: Dataset) -> bool:
     bearings = bearings_of(knowledge, labelled)
-    return bool(np.median(row_errors_deg(bearings, labelled) / bearings.error90_deg) <= 1)
+    within = np.median(row_errors_deg(bearings, labelled) / bearings.error90_deg) <= 1
+    return bool(within and np.median(bearings.error90_deg) < _WIDEST_USEFUL_BAR_DEG)
 
 
 def learn_new_room(

@@ -69,21 +69,21 @@ class Posterior(LearnedModel[Knowledge]):
         sky, calibration = _sky(card, lifted), Calibration.identity(card.array, card.band)
         return Knowledge(sky, calibration, learn_general(sky, card.band, self.rooms, self.seed), is_lifted=lifted)
 
-    def _lifted_if_need_be(
+    def _starts(
         self, knowledge: Knowledge, card: Card, labelled: Dataset | None, unlabelled: Dataset | None = None
-    ) -> Knowledge:
-        from doakit.learned.posterior.lifting import is_off_plane
+    ) -> list[Knowledge]:
+        """What learning may go on from: `knowledge`, and perhaps a lifted model."""
+        from doakit.learned.posterior.lifting import may_be_off_plane
 
-        if not is_off_plane(knowledge, labelled, unlabelled):
-            return knowledge
-        return replace(self._simulated(card, lifted=True), calibration=knowledge.calibration)
+        if not may_be_off_plane(knowledge, labelled, unlabelled):
+            return [knowledge]
+        return [knowledge, replace(self._simulated(card, lifted=True), calibration=knowledge.calibration)]
 
     def _fit(self, labelled: Dataset, card: Card) -> Trained[Knowledge]:
         from doakit.learned.posterior.training import train
 
-        knowledge, error_deg = train(
-            self._lifted_if_need_be(self._simulated(card), card, labelled), labelled, self.seed
-        )
+        trials = (train(start, labelled, self.seed) for start in self._starts(self._simulated(card), card, labelled))
+        knowledge, error_deg = min(trials, key=lambda trial: trial[1])
         scores = {} if np.isnan(error_deg) else {"held_out_mae_deg": error_deg}
         return Trained(replace(card, scores=scores), knowledge)
 
@@ -92,8 +92,8 @@ class Posterior(LearnedModel[Knowledge]):
     ) -> tuple[Self, AdaptationReport]:
         from doakit.learned.posterior.adapting import adapt
 
-        start = self._lifted_if_need_be(self.weights, self.card, labelled, unlabelled)
-        knowledge, report = adapt(self.weights, start, labelled, unlabelled, calibrate=calibrate, seed=self.seed)
+        starts = self._starts(self.weights, self.card, labelled, unlabelled)
+        knowledge, report = adapt(starts, labelled, unlabelled, calibrate=calibrate, seed=self.seed)
         return replace(self, trained=Trained(replace(self.card, scores={}), knowledge)), report
 
     def _estimate(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray) -> None:
