@@ -139,7 +139,9 @@ def start(folder):
 def workers(folder):
     write_samples(folder / "iq.npy", 4, SAMPLES[-1])
     facts = "--array linear:4:0.14 --frequency 1GHz --sample-rate 2.4MHz --tune 1000.1MHz -o out.csv"
+    (folder / "scene.toml").write_text(SCENE.format(elements=8, rows=500_000))
     jobs = {
+        "`simulate`, 500,000 rows in a room": "simulate scene.toml -o data.npz",
         "`estimate`, 100 recordings": f"estimate {'iq.npy ' * 100} {facts}",
         "`study tree --quick`": "study tree --quick -o {}",
     }

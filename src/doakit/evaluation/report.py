@@ -34,10 +34,12 @@ class Report:
         numeric = [all(_is_figure(row[column]) for row in cells) for column in range(len(header))]
         self._blocks.append({"kind": "table", "header": header, "rows": cells, "numeric": numeric, "text": caption})
 
-    def figure(self, figure: "Figure", caption: str = "") -> None:
+    def figure(self, figure: "Figure", caption: str = "") -> bytes:
+        """Gives the picture as PNG."""
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=_DPI)
         self._blocks.append({"kind": "figure", "png": base64.b64encode(picture.getvalue()).decode(), "text": caption})
+        return picture.getvalue()
 
     def html(self) -> str:
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)

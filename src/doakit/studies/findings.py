@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CLAIM_HEADER = ("The paper's claim", "Its figure", "Ours", "Holds")
-_DPI = 90
 
 
 class Claim(NamedTuple):
@@ -45,7 +44,7 @@ class Findings:
         self.claims: list[Claim] = []
         self._blocks: list[Callable[[Report], None]] = []
         self._tables: dict[str, _Table] = {}
-        self._figures: dict[str, Figure] = {}
+        self._pictures: dict[str, bytes] = {}
 
     def heading(self, text: str) -> None:
         self._blocks.append(lambda report: report.heading(text))
@@ -62,8 +61,7 @@ class Findings:
 
     def figure(self, name: str, figure: "Figure", caption: str = "") -> None:
         """Also written as figures/NAME.png."""
-        self._figures[name] = figure
-        self._blocks.append(lambda report: report.figure(figure, caption))
+        self._blocks.append(lambda report: self._pictures.update({name: report.figure(figure, caption)}))
 
     def save(self, folder: AnyPath) -> None:
         """Write report.html, results.json, claims.csv, and a file for each table and figure."""
@@ -73,9 +71,6 @@ class Findings:
         for name, table in {"claims": _Table(list(_CLAIM_HEADER), claims, False), **self._tables}.items():
             with atomic_write(folder / f"{name}.csv", "w") as stream:
                 csv.writer(stream).writerows([table.header, *table.rows])
-        for name, figure in self._figures.items():
-            with atomic_write(folder / "figures" / f"{name}.png") as stream:
-                figure.savefig(stream, format="png", dpi=_DPI)
         results = {
             "title": self.title,
             "claims": [{key: _plain(value) for key, value in claim._asdict().items()} for claim in self.claims],
@@ -87,6 +82,9 @@ class Findings:
         report.table(_CLAIM_HEADER, claims, self.introduction)
         for add in self._blocks:
             add(report)
+        for name, picture in self._pictures.items():
+            with atomic_write(folder / "figures" / f"{name}.png") as stream:
+                stream.write(picture)
         report.save(folder / "report.html")
 
     def __str__(self) -> str:

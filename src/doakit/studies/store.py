@@ -58,7 +58,7 @@ class Store:
         if len(missing) < len(items):
             note(f"{description}: {len(items) - len(missing)} of {len(items)} jobs are done already.")
         if missing:
-            results = workers.map(job, (items[name] for name in missing))
+            results = workers.map(job, (items[name] for name in missing), len(missing))  # none waits for a long one
             for name, result in track(zip(missing, results, strict=True), description, len(missing)):
                 write_npz(self._path(name), result, FORMAT_VERSION)
         return {name: self._read(name) for name in items}

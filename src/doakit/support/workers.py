@@ -17,7 +17,6 @@ Result = TypeVar("Result")
 
 MAX_WORKERS = 256
 _CONNECT_TIMEOUT_S = 10
-_JOBS_AHEAD_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,8 @@ class Workers:
         if self.scheduler and self.count > 1:
             raise InputError("--workers and --scheduler exclude each other; the cluster sets its own size")
 
-    def map(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Yield `job(item)` for every item, in order, with only a few results waiting at any time.
+    def map(self, job: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4) -> Iterator[Result]:
+        """Yield `job(item)` for every item, in order, with at most `ahead` jobs per worker under way or waiting.
 
         `job` is a module-level function or a partial of one. It takes its seed from its item and writes no files, so
         that its result does not depend on where, or how often, it runs.
@@ -44,7 +43,7 @@ class Workers:
             return
         with self._cluster() if self.scheduler else self._processes() as (executor, size):
             submitted = (executor.submit(job, item) for item in items)
-            waiting: deque[Future[Result]] = deque(islice(submitted, _JOBS_AHEAD_PER_WORKER * size))
+            waiting: deque[Future[Result]] = deque(islice(submitted, ahead * size))
             while waiting:
                 result = waiting.popleft().result()
                 waiting.extend(islice(submitted, 1))
@@ -90,6 +89,7 @@ def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ.update(DOAKIT_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     threadpool_limits(1)
+    bytes(30 * 2**20)  # once glibc has freed a block this large, it keeps smaller ones instead of faulting them in anew
 
 
 HERE = Workers()

@@ -32,8 +32,7 @@ BUILDERS: dict[str, Callable[[Case], Estimator]] = {
 }
 
 
-def train_and_test(job: tuple[str, Case]) -> dict[str, np.ndarray]:
-    method, case = job
+def train_and_test(method: str, case: Case) -> dict[str, np.ndarray]:
     start = time.process_time()
     estimator = BUILDERS[method](case)
     return {"training_s": np.array(time.process_time() - start), **measure(estimator, case)}

@@ -1,5 +1,7 @@
 """Running the study."""
 
+import operator
+from functools import partial
 from pathlib import Path
 
 from doakit.studies.findings import Findings
@@ -24,10 +26,10 @@ def run(
     store = Store(folder, {"study": "tree", "size": size, "seed": seed})
     first = [Case(sizes, seed, elements) for elements in ELEMENTS]
     second = [Case(sizes, seed, elements, snr_db) for elements in ELEMENTS for snr_db in SNRS_DB]
-    tunings = {job_name(f"tuning-{sizes.trials}", case): case for case in first + second}
     tests = [(builder, case) for builder in BUILDERS for case in first] + [("published", case) for case in second]
-    jobs = store.run(tune_published, tunings, workers, "Tuning")
-    jobs |= store.run(train_and_test, {job_name(*test): test for test in tests}, workers, "Training and testing")
+    calls = {job_name(*test): partial(train_and_test, *test) for test in tests}
+    calls |= {job_name(f"tuning-{sizes.trials}", case): partial(tune_published, case) for case in first + second}
+    jobs = store.run(operator.call, calls, workers, "Training, testing and tuning")
     findings = report(Results(sizes, seed, jobs))
     findings.save(folder)
     return findings
