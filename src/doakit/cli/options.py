@@ -1,16 +1,13 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from doakit.core.units import parse_hz
 from doakit.support.atomic import check_writable
 from doakit.support.errors import InputError
-
-if TYPE_CHECKING:
-    from doakit.core.array import Array
 
 
 def hertz(text: str) -> float:
@@ -28,14 +25,6 @@ def writable(path: Path | None) -> Path | None:
     if path is not None:
         check_writable(path)
     return Path("/dev/stdout") if path == Path("-") else path
-
-
-def array_of(description: str | None) -> "Array | None":
-    if description is None:
-        return None
-    from doakit.core.array_file import load_array
-
-    return load_array(description)
 
 
 ArrayOption = Annotated[

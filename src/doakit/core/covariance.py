@@ -75,14 +75,20 @@ def _add_products(samples: np.ndarray, start: int, stop: int, planes: np.ndarray
                     power += re_i[t] * re_i[t] + im_i[t] * im_i[t]
                 sums[row, i, i] += power
                 for j in range(i):
-                    re_j, im_j = planes[0, j], planes[1, j]
-                    real = imaginary = zero
-                    for t in range(count):
-                        real += re_i[t] * re_j[t] + im_i[t] * im_j[t]
-                        imaginary += im_i[t] * re_j[t] - re_i[t] * im_j[t]
-                    sums[row, i, j] += complex(real, imaginary)
+                    sums[row, i, j] += cross_sum(planes, i, j, count)
         for i in range(channels):
             for j in range(i + 1):
                 mean = sums[row, i, j] * (1.0 / length)
                 sums[row, j, i] = mean.conjugate()
                 sums[row, i, j] = mean
+
+
+@lean_kernel
+def cross_sum(planes: np.ndarray, i: int, j: int, count: int) -> complex:
+    """Σ xᵢ xⱼ* over the first `count` samples, whose real and imaginary parts are `planes` (2, M, any)."""
+    re_i, im_i, re_j, im_j = planes[0, i], planes[1, i], planes[0, j], planes[1, j]
+    real = imaginary = planes.dtype.type(0)
+    for t in range(count):
+        real += re_i[t] * re_j[t] + im_i[t] * im_j[t]
+        imaginary += im_i[t] * re_j[t] - re_i[t] * im_j[t]
+    return complex(real, imaginary)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from doakit.core.covariance import cross_sum
 from doakit.dsp.channel_filter import as_floats
 from doakit.support.lean_kernels import lean_kernel
 
@@ -124,12 +125,7 @@ def _add_sums(
                 re_i[t], im_i[t], power = re, im, power + re * re + im * im
             products[window, part, i, i] += power + count * (centres[i].real ** 2 + centres[i].imag ** 2)
             for j in range(i):
-                re_j, im_j = planes[0, j], planes[1, j]
-                real = imaginary = zero
-                for t in range(count):
-                    real += re_i[t] * re_j[t] + im_i[t] * im_j[t]
-                    imaginary += im_i[t] * re_j[t] - re_i[t] * im_j[t]
-                product = complex(real, imaginary) + count * centres[i] * centres[j].conjugate()
+                product = cross_sum(planes, i, j, count) + count * centres[i] * centres[j].conjugate()
                 products[window, part, i, j] += product
                 products[window, part, j, i] += product.conjugate()
         first += count
