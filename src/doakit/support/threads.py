@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from doakit.support.errors import InputError
@@ -27,3 +28,10 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
 
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(work, items))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For results that do not depend on the number of cores: threads change the order of a product's sums."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)

@@ -26,6 +26,7 @@ from doakit.learned.posterior.packing import pack, unpack
 from doakit.learned.posterior.signals import read_signals
 from doakit.learned.posterior.sky import Sky
 from doakit.support.errors import InputError
+from doakit.support.threads import one_blas_thread
 
 MAX_ELEMENTS = 64
 MAX_ROOMS = 2000
@@ -67,7 +68,8 @@ class Posterior(LearnedModel[Knowledge]):
         from doakit.learned.posterior.simulated import learn_general
 
         sky, calibration = _sky(card, lifted), Calibration.identity(card.array, card.band)
-        return Knowledge(sky, calibration, learn_general(sky, card.band, self.rooms, self.seed), is_lifted=lifted)
+        with one_blas_thread():
+            return Knowledge(sky, calibration, learn_general(sky, card.band, self.rooms, self.seed), is_lifted=lifted)
 
     def _starts(
         self, knowledge: Knowledge, card: Card, labelled: Dataset | None, unlabelled: Dataset | None = None
@@ -83,7 +85,8 @@ class Posterior(LearnedModel[Knowledge]):
         from doakit.learned.posterior.training import train
 
         trials = (train(start, labelled, self.seed) for start in self._starts(self._simulated(card), card, labelled))
-        knowledge, error_deg = min(trials, key=lambda trial: trial[1])
+        with one_blas_thread():
+            knowledge, error_deg = min(trials, key=lambda trial: trial[1])
         scores = {} if np.isnan(error_deg) else {"held_out_mae_deg": error_deg}
         return Trained(replace(card, scores=scores), knowledge)
 
@@ -93,7 +96,8 @@ class Posterior(LearnedModel[Knowledge]):
         from doakit.learned.posterior.adapting import adapt
 
         starts = self._starts(self.weights, self.card, labelled, unlabelled)
-        knowledge, report = adapt(starts, labelled, unlabelled, calibrate=calibrate, seed=self.seed)
+        with one_blas_thread():
+            knowledge, report = adapt(starts, labelled, unlabelled, calibrate=calibrate, seed=self.seed)
         return replace(self, trained=Trained(replace(self.card, scores={}), knowledge)), report
 
     def _estimate(self, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, table: np.ndarray) -> None:

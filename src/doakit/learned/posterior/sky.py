@@ -81,7 +81,8 @@ class Sky:
 
     def nearest_knot(self, direction: np.ndarray) -> np.ndarray:
         parts = np.array_split(direction, 1 + len(direction) // _DIRECTIONS_AT_ONCE)
-        return np.concatenate([(part @ self.knots.T).argmax(axis=1) for part in parts])
+        knots = self.knots.T * (1 + 1e-12 * np.arange(len(self.knots)))  # so that rounding decides no tie
+        return np.concatenate([(part @ knots).argmax(axis=1) for part in parts])
 
     def closeness(self, width_rad: float) -> np.ndarray:
         """The weight (knots, knots) that rows at one knot have at another."""

@@ -7,6 +7,7 @@ import numpy as np
 import doakit as dk
 from doakit.studies.cae_dann.methods import CAE_DANN, CNN, DANN, MUSIC, music, network
 from doakit.studies.store import Result
+from doakit.support.threads import one_blas_thread
 
 LAYERS = ("code", "features")
 TIMED_ROWS = 100
@@ -38,13 +39,12 @@ def map_rooms(embedded: Result) -> dict[str, np.ndarray]:
     """
     from sklearn.manifold import TSNE
     from sklearn.metrics import pairwise_distances
-    from threadpoolctl import threadpool_limits
 
     count = min(len(embedded["source code"]), len(embedded["target code"]))
     in_target = np.arange(2 * count) >= count
     mapped = {"in target": in_target}
     place = 2 * np.r_[embedded["source placement"][:count], embedded["target placement"][:count]] + in_target
-    with threadpool_limits(1):  # the map would differ with the number of threads
+    with one_blas_thread():
         for layer in LAYERS:
             points = np.concatenate([embedded[f"{room} {layer}"][:count] for room in ("source", "target")])
             nearest = np.where(place[:, None] == place, np.inf, pairwise_distances(points)).argmin(axis=1)
