@@ -25,7 +25,7 @@ def install():
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print(f"Installing into {VENV}; this takes a few minutes, once.", file=sys.stderr, flush=True)
-    venv.create(VENV, with_pip=True)
+    venv.create(VENV, with_pip=True, symlinks=os.name != "nt")  # as `python -m venv` does, so that one made so serves
     run(["python", "-m", "pip", "install", "--quiet", "--constraint", "requirements.txt", "-e", ".[train,cluster,dev]"])
     stamp.write_bytes(wanted)
 

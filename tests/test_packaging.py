@@ -1,6 +1,7 @@
 """The wheel, unpacked where nothing can be written, and run without the extras."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -68,3 +69,13 @@ def test_a_saved_model_runs_and_training_names_the_extra(bare, method):
 def test_a_cluster_names_its_extra(bare):
     refusal = bare("estimate", STORED / "dataset.npz", "--scheduler", "tcp://127.0.0.1:1", code=2)
     assert "'cluster' extra" in refusal.stderr
+
+
+def test_run_py_installs_into_an_environment_that_is_already_there(tmp_path):
+    shutil.copy(ROOT / "run.py", tmp_path)
+    for name in ("requirements.txt", "pyproject.toml"):
+        (tmp_path / name).touch()
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], cwd=tmp_path, check=True)
+    without_pip = "import run; run.run = print; run.install()"
+    done = subprocess.run([sys.executable, "-c", without_pip], cwd=tmp_path, capture_output=True, text=True)
+    assert "'pip', 'install'" in done.stdout, done.stderr
