@@ -9,7 +9,7 @@ from doakit.classical.matrices import invert
 from doakit.classical.search.peaks import Search
 from doakit.classical.search.sky import Sky, spread_of
 from doakit.dsp.squelch import mean_power
-from doakit.support.kernels import kernel
+from doakit.support.lean_kernels import lean_kernel
 
 _LOADING = 1e-3  # of the mean power: it makes a covariance of few snapshots invertible
 
@@ -35,7 +35,7 @@ class Bartlett(ClassicalEstimator):
         vectors = self._subspace(cov, snapshots, counts)[1] if self._counting else None
         found = self._search.peaks(self._weights(cov), frequency_hz, counts, self._width)
         if vectors is not None:
-            drop_sidelobes(self._seen, frequency_hz, vectors, counts, found)
+            drop_sidelobes(self._seen.places, frequency_hz, vectors, counts, found)
         return found
 
     def _powers(
@@ -53,7 +53,9 @@ class Capon(Bartlett):
         return self._width > 1
 
     def _weights(self, cov: np.ndarray) -> np.ndarray:
-        return self._coarray.weights(_negated_inverses(cov))
+        inverses = np.empty(cov.shape, complex)
+        _negate_inverses(cov, inverses)
+        return self._coarray.weights(inverses)
 
     def _powers(
         self, points: np.ndarray, cov: np.ndarray, frequency_hz: np.ndarray, snapshots: np.ndarray, counts: np.ndarray
@@ -61,10 +63,10 @@ class Capon(Bartlett):
         return 1 / np.maximum(-super()._powers(points, cov, frequency_hz, snapshots, counts), 1e-7)
 
 
-@kernel
-def _negated_inverses(cov: np.ndarray) -> np.ndarray:
+@lean_kernel
+def _negate_inverses(cov: np.ndarray, inverses: np.ndarray) -> None:
     """−(R + loading)⁻¹, for R scaled to a mean power of 1."""
-    inverses, size = np.empty(cov.shape, np.complex128), cov.shape[1]
+    size = cov.shape[1]
     for row in range(len(cov)):
         scale = 1 / mean_power(cov[row])
         for i in range(size):
@@ -75,4 +77,3 @@ def _negated_inverses(cov: np.ndarray) -> np.ndarray:
         for i in range(size):
             for j in range(size):
                 inverses[row, i, j] = -inverses[row, i, j]
-    return inverses

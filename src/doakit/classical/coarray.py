@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from doakit.classical.search.sky import Sky
-from doakit.support.kernels import kernel
+from doakit.support.lean_kernels import lean_kernel
 
 
 class Coarray(NamedTuple):
@@ -16,7 +16,9 @@ class Coarray(NamedTuple):
 
     def weights(self, forms: np.ndarray) -> np.ndarray:
         """The weights (rows, 1, baselines) of Hermitian `forms` (rows, M, M), each divided by the size of its trace."""
-        return _sum_baselines(forms, self.pairs, self.sky.places.shape[1])
+        weights = np.zeros((len(forms), 1, self.sky.places.shape[1]), complex)
+        _sum_baselines(forms, self.pairs, weights)
+        return weights
 
 
 def coarray_of(sky: Sky) -> Coarray:
@@ -30,18 +32,14 @@ def coarray_of(sky: Sky) -> Coarray:
     return Coarray(sky._replace(places=places), np.c_[first, second, baseline])
 
 
-@kernel
-def _sum_baselines(forms: np.ndarray, pairs: np.ndarray, baselines: int) -> np.ndarray:
-    weights = np.empty((len(forms), 1, baselines), np.complex128)
+@lean_kernel
+def _sum_baselines(forms: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> None:
     for row in range(len(forms)):
         trace = 0.0
         for i in range(forms.shape[1]):
             trace += forms[row, i, i].real
-        for baseline in range(baselines):
-            weights[row, 0, baseline] = 0
         scale = 1 / abs(trace)
         for pair in range(len(pairs)):
             i, j = pairs[pair, 0], pairs[pair, 1]
             factor, value = scale if i == j else 2 * scale, forms[row, j, i]
             weights[row, 0, pairs[pair, 2]] += complex(factor * value.real, factor * value.imag)
-    return weights

@@ -6,7 +6,7 @@ import numpy as np
 
 from doakit.classical.matrices import dot, squared
 from doakit.classical.search.peaks import FOUND, clear
-from doakit.classical.search.sky import Sky, read, response
+from doakit.classical.search.sky import read, response
 from doakit.dsp.squelch import FEWEST_UNKNOWN_SNAPSHOTS, mean_power
 from doakit.support.kernels import kernel
 from doakit.support.lean_kernels import lean_kernel
@@ -144,7 +144,7 @@ def _standing_out(cov: np.ndarray, values: np.ndarray, trace: float) -> int:
 
 @lean_kernel
 def drop_sidelobes(
-    sky: Sky, frequency_hz: np.ndarray, vectors: np.ndarray, counts: np.ndarray, found: np.ndarray
+    places: np.ndarray, frequency_hz: np.ndarray, vectors: np.ndarray, counts: np.ndarray, found: np.ndarray
 ) -> None:
     """Remove each peak after the first that lies outside the signal subspace, as when two sources merge into one."""
     size = vectors.shape[2]
@@ -155,7 +155,7 @@ def drop_sidelobes(
             for k in range(counts[row]):
                 overlap = 0j
                 for i in range(size):
-                    overlap += vectors[row, k, i].conjugate() * response(sky.places, i, frequency_hz[row], u)
+                    overlap += vectors[row, k, i].conjugate() * response(places, i, frequency_hz[row], u)
                 fit += squared(overlap)
             if fit > _LEAST_FIT * size:
                 for field in range(FOUND):

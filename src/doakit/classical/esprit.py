@@ -33,7 +33,9 @@ class Esprit(RegularArrayEstimator):
         return most if self._on_line else (array.size - 3) // 2
 
     def _steps(self, vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        return self._eigenvalues(_shift_matrices(vectors, self._order, counts), counts)
+        shifts = np.zeros((len(counts), self._width, self._width), complex)
+        _solve_line(vectors, self._order, counts, shifts)
+        return self._eigenvalues(shifts, counts)
 
     def _ring_seeds(self, vectors: np.ndarray, counts: np.ndarray, frequency_hz: float) -> np.ndarray:
         """The modes b_m = J_m(kr|μ|) exp(j m arg μ) of a shadow μ obey 2m b_m / kr = μ b_m−1 + μ̄ b_m+1."""
@@ -43,7 +45,9 @@ class Esprit(RegularArrayEstimator):
                 f"esprit needs a ring whose neighbours are at most half a wavelength apart, and at about "
                 f"{format_hz(float(f'{frequency_hz:.2g}'))} they are further; 'music' takes any array"
             )
-        return self._eigenvalues(_mode_matrices(vectors, self._to_modes, size, counts), counts)
+        shifts = np.zeros((len(counts), self._width, self._width), complex)
+        _solve_ring(vectors, self._to_modes, size, counts, shifts)
+        return self._eigenvalues(shifts, counts)
 
     @cached_property
     def _to_modes(self) -> np.ndarray:
@@ -51,17 +55,19 @@ class Esprit(RegularArrayEstimator):
         return np.exp(1j * np.arange(-highest, highest + 1)[:, None] * (np.angle(self._ring) - np.pi / 2))
 
     def _eigenvalues(self, matrices: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        if self._width <= _MAX_BY_POLYNOMIAL:
-            return _small_eigenvalues(matrices, counts)
-        values = np.linalg.eigvals(np.nan_to_num(matrices))
-        return np.where(values == 0, np.nan, values)
+        if self._width > _MAX_BY_POLYNOMIAL:
+            values = np.linalg.eigvals(np.nan_to_num(matrices))
+            return np.where(values == 0, np.nan, values)
+        values = np.empty(matrices.shape[:2], complex)
+        _small_eigenvalues(matrices, counts, values)
+        return values
 
 
 @kernel
-def _mode_matrices(vectors: np.ndarray, to_modes: np.ndarray, size: float, counts: np.ndarray) -> np.ndarray:
-    """Ψᵀ (rows, rank, rank), zero past each count, where E[:-2] Ψ + E[2:] Ψ' = 2m/kr E[1:-1] in phase modes."""
+def _solve_ring(vectors: np.ndarray, to_modes: np.ndarray, size: float, counts: np.ndarray, shifts: np.ndarray) -> None:
+    """Put Ψᵀ into `shifts`, up to each count, where E[:-2] Ψ + E[2:] Ψ' = 2m/kr E[1:-1] in phase modes."""
     rank = vectors.shape[1]
-    shifts, modes = np.empty((len(counts), rank, rank), np.complex128), np.empty((rank, len(to_modes)), np.complex128)
+    modes = np.empty((rank, len(to_modes)), np.complex128)
     room, work = np.empty(4 * rank * rank, np.complex128), np.empty((2, len(to_modes)), np.complex128)
     for row in range(len(counts)):
         count = counts[row]
@@ -70,8 +76,6 @@ def _mode_matrices(vectors: np.ndarray, to_modes: np.ndarray, size: float, count
         normal = room[: 4 * count * count].reshape(2 * count, 2 * count)
         for k in range(rank):
             apply(to_modes, vectors[row, k], modes[k])
-            for j in range(rank):
-                shifts[row, k, j] = 0
         for p in range(2 * count):
             for q in range(2 * count):
                 column = modes[p % count, first + 2 * (p // count) :][:length]
@@ -83,22 +87,18 @@ def _mode_matrices(vectors: np.ndarray, to_modes: np.ndarray, size: float, count
             for p in range(2 * count):
                 work[1, p] = dot(modes[p % count, first + 2 * (p // count) :][:length], work[0])
             apply(normal, work[1, : 2 * count], shifts[row, k, :count])
-    return shifts
 
 
 @kernel
-def _shift_matrices(vectors: np.ndarray, order: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Ψᵀ (rows, rank, rank), zero past each count, where Ψ solves E[:-1] Ψ = E[1:] with parabolic weights."""
+def _solve_line(vectors: np.ndarray, order: np.ndarray, counts: np.ndarray, shifts: np.ndarray) -> None:
+    """Put Ψᵀ into `shifts`, up to each count, where Ψ solves E[:-1] Ψ = E[1:] with parabolic weights."""
     rank, size = vectors.shape[1:]
-    shifts = np.empty((len(counts), rank, rank), np.complex128)
     plain, weighted = np.empty((rank, size), np.complex128), np.empty((rank, size - 1), np.complex128)
     room, overlap = np.empty(rank * rank, np.complex128), np.empty(rank, np.complex128)
     for row in range(len(counts)):
         count = counts[row]
         normal = room[: count * count].reshape(count, count)
         for k in range(rank):
-            for j in range(rank):
-                shifts[row, k, j] = 0
             for m in range(size):
                 plain[k, m] = vectors[row, k, order[m]]
             for m in range(size - 1):
@@ -111,21 +111,19 @@ def _shift_matrices(vectors: np.ndarray, order: np.ndarray, counts: np.ndarray) 
             for j in range(count):
                 overlap[j] = dot(weighted[j], plain[k, 1:])
             apply(normal, overlap[:count], shifts[row, k, :count])
-    return shifts
 
 
 @kernel
-def _small_eigenvalues(matrices: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _small_eigenvalues(matrices: np.ndarray, counts: np.ndarray, values: np.ndarray) -> None:
     """The eigenvalues of each matrix's first `counts` rows and columns, padded with NaN."""
     rank = matrices.shape[1]
-    values, settled = np.empty((len(counts), rank), np.complex128), np.empty(rank, np.bool_)
+    settled = np.empty(rank, np.bool_)
     coefficients, work = np.empty(rank + 1, np.complex128), np.empty((2, rank, rank), np.complex128)
     for row in range(len(counts)):
         for k in range(rank):
             values[row, k] = np.nan
         _characteristic(matrices[row], work, coefficients[: counts[row] + 1])
         find_roots(coefficients[: counts[row] + 1], values[row, : counts[row]], settled)
-    return values
 
 
 @lean_kernel

@@ -84,7 +84,7 @@ class ClassicalEstimator(ABC):
         self._width = checked_sources(sources, self._most_sources(subarray), f"{self.method} on this array")
         self._counting = sources == "auto" or (self.squelch and self._width > 1)
         self._seen, self._search = seen, self._prepare(seen)
-        self._report = report_one if self._width == 1 else report_many
+        self._report = partial(report_one if self._width == 1 else report_many, self._sky[:])
 
     def predict(self, data: Dataset | ArrayLike, snapshots: ArrayLike | None = None) -> Bearings:
         """Bearings of a covariance (M, M), a batch (rows, M, M) or a Dataset. Dead channels are left out."""
@@ -164,7 +164,7 @@ class ClassicalEstimator(ABC):
         clean = cov if self.calibration is None else self.calibration.apply(cov)
         seen = clean if self._averaging is None else self._averaging(clean)
         found = self._locate(seen, frequency_hz, snapshots, counts)
-        self._report(self._sky[:], clean, frequency_hz, snapshots, found, table)
+        self._report(clean, frequency_hz, snapshots, found, table)
         if faulty:
             faults.append(faulty)
             dead[table[:, 0, STATUS] != Status.TOO_FEW_CHANNELS] = False

@@ -1,14 +1,17 @@
 """MUSIC (Schmidt, 1986)."""
 
+from functools import partial
+
 import numpy as np
 
-from doakit.classical.counting import drop_sidelobes
+from doakit.classical.counting import count_sources, drop_sidelobes
 from doakit.classical.error_bars import report_one
 from doakit.classical.estimator import ClassicalEstimator
+from doakit.classical.plane_waves import report_many
 from doakit.classical.screening import screen_rows
-from doakit.classical.search.peaks import Search, find_peaks
+from doakit.classical.search.peaks import FOUND, Search, find_peaks
 from doakit.classical.search.sky import Sky
-from doakit.classical.subspace import START, iterate_one
+from doakit.classical.subspace import MAX_ITERATED, iterate_many, iterate_one
 from doakit.core.bearings import FIELDS
 from doakit.core.rows import Rows
 from doakit.support.kernels import kernel
@@ -27,17 +30,17 @@ class Music(ClassicalEstimator):
     method = "music"
 
     def _prepare(self, sky: Sky) -> Search:
-        self._is_plain = type(self) is Music and self._width == 1 and not (self.calibration or self._averaging)
-        return Search(sky, fine=self._width > 1)
+        search, aic = Search(sky, fine=self._width > 1), self.criterion == "aic"
+        is_plain = type(self) is Music and not (self.calibration or self._averaging)
+        self._is_plain = is_plain and (self._width == 1 or (self._counting and self._width <= MAX_ITERATED))
+        self._fill_row = partial(_fill_row, sky[:], search.slack, self.squelch, aic if self._width > 1 else None)
+        return search
 
     def _table(self, rows: Rows, faults: list[int]) -> np.ndarray:
-        if self._is_plain and len(rows.cov) == 1:
-            cov, search = np.ascontiguousarray(rows.cov, complex), self._search
-            frequency_hz, sky, grid = rows.frequency_hz, self._sky[:], search.grid(rows.frequency_hz.item())[:]
-            table = _plain_table(
-                sky, grid, search.linear, search.slack, START, cov, frequency_hz, rows.snapshots, self.squelch
-            )
-            if len(table):
+        cov, frequency_hz, snapshots, _ = rows
+        if self._is_plain and len(cov) == 1:
+            grid, table = self._search.grid(frequency_hz.item())[:], np.empty((1, self._width, FIELDS))
+            if self._fill_row(grid, np.ascontiguousarray(cov, complex), frequency_hz, snapshots, table):
                 return table
         return super()._table(rows, faults)
 
@@ -47,7 +50,7 @@ class Music(ClassicalEstimator):
         vectors = self._subspace(cov, snapshots, counts)[1]
         found = self._search.peaks(vectors, frequency_hz, counts, self._width)
         if self._counting:
-            drop_sidelobes(self._seen, frequency_hz, vectors, counts, found)
+            drop_sidelobes(self._seen.places, frequency_hz, vectors, counts, found)
         return found
 
     def _powers(
@@ -59,28 +62,35 @@ class Music(ClassicalEstimator):
 
 
 @kernel
-def _plain_table(
+def _fill_row(
     sky_fields: tuple,
-    grid_fields: tuple,
-    linear: bool,
     slack: float,
-    start: np.ndarray,
+    squelch: bool,
+    aic: bool | None,
+    grid_fields: tuple,
     cov: np.ndarray,
     frequency_hz: np.ndarray,
     snapshots: np.ndarray,
-    squelch: bool,
-) -> np.ndarray:
+    table: np.ndarray,
+) -> bool:
     """The usual kernels in one call, since entering each from Python takes longer than its work on one row.
 
-    The table is empty where the row needs more: a dead channel, or an eigenvector that does not settle.
+    `aic` is None for one source, so that Numba compiles only the branches in use. It gives False where the row needs
+    more: a dead channel, or eigenvectors that do not settle.
     """
-    size = cov.shape[1]
-    table, counts, dead = np.empty((1, 1, FIELDS)), np.empty(1, np.int64), np.empty((1, size), np.bool_)
-    values, vectors = np.empty((1, 1)), np.zeros((1, 1, size), np.complex128)
+    sources, size = table.shape[1], cov.shape[1]
+    counts, dead, found = np.empty(1, np.int64), np.empty((1, size), np.bool_), np.empty((1, sources, FOUND))
+    values, vectors = np.empty((1, sources)), np.zeros((1, sources, size), np.complex128)
     if screen_rows(cov, frequency_hz, snapshots, squelch, table, counts, dead):
-        return table[:0]
-    if not iterate_one(cov, counts, start, values, vectors):
-        return table[:0]
-    found = find_peaks(sky_fields, grid_fields, frequency_hz, vectors, linear, counts, len(counts), slack)
-    report_one(sky_fields, cov, frequency_hz, snapshots, found, table)
-    return table
+        return False
+    if not (iterate_one(cov, counts, values, vectors) if aic is None else iterate_many(cov, counts, values, vectors)):
+        return False
+    if aic is not None:
+        count_sources(cov, snapshots, values, vectors, aic, counts)
+    find_peaks(sky_fields, grid_fields, frequency_hz, vectors, np.bool_(False), counts, slack, found)
+    if aic is None:
+        report_one(sky_fields, cov, frequency_hz, snapshots, found, table)
+    else:
+        drop_sidelobes(sky_fields[0], frequency_hz, vectors, counts, found)
+        report_many(sky_fields, cov, frequency_hz, snapshots, found, table)
+    return True

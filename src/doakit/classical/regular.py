@@ -42,7 +42,9 @@ class RegularArrayEstimator(Music):
     ) -> np.ndarray:
         vectors = self._subspace(cov, snapshots, counts)[1]
         if self._on_line:
-            return _on_line(self._steps(vectors, counts), self._pitch, frequency_hz, counts, self._width)
+            found = np.empty((len(counts), self._width, FOUND))
+            _on_line(self._steps(vectors, counts), self._pitch, frequency_hz, counts, found)
+            return found
         shadows = self._ring_seeds(vectors, counts, self._search.grid(frequency_hz[0]).frequency_hz)
         seeds = ring_points(shadows, self._sky.both_angles)
         found = self._search.peaks_near(seeds, vectors, frequency_hz, counts, self._width)
@@ -50,7 +52,7 @@ class RegularArrayEstimator(Music):
         if np.count_nonzero(astray):
             found[astray] = self._search.peaks(vectors[astray], frequency_hz[astray], counts[astray], self._width)
         if self._counting:
-            drop_sidelobes(self._seen, frequency_hz, vectors, counts, found)
+            drop_sidelobes(self._seen.places, frequency_hz, vectors, counts, found)
         return found
 
     @abstractmethod
@@ -87,9 +89,9 @@ def _is_astray(found: np.ndarray, counts: np.ndarray, least: float) -> np.ndarra
 
 @kernel
 def _on_line(
-    steps: np.ndarray, pitch: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int
-) -> np.ndarray:
-    found, sines, misses = np.empty((len(steps), sources, FOUND)), np.empty(steps.shape[1]), np.empty(steps.shape[1])
+    steps: np.ndarray, pitch: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, found: np.ndarray
+) -> None:
+    sines, misses = np.empty(steps.shape[1]), np.empty(steps.shape[1])
     for row in range(len(steps)):
         clear(found[row])
         rate = frequency_hz[row] * pitch[0]
@@ -112,4 +114,3 @@ def _on_line(
                 if field == 0 or abs(sine) < 1.1:
                     x = max(min(sine, 1.0), -1.0)
                     write(found[row, source, field:], (x, 0.0, math.sqrt(1 - x * x)))
-    return found

@@ -3,15 +3,13 @@
 import numpy as np
 
 from doakit.classical.matrices import add_multiple, apply, diagonalise, dot, orthonormalise, squared
+from doakit.classical.search.sky import phasor
 from doakit.support.kernels import kernel
 from doakit.support.lean_kernels import lean_kernel
 
-_MAX_ITERATED = 6  # LAPACK is faster at more vectors than this
+MAX_ITERATED = 6  # LAPACK is faster at more vectors than this
 _MAX_ITERATIONS = 40
 _TOLERANCE = 1e-6  # of a vector's angle to the true subspace, in radians
-
-# Any start does that is not orthogonal to the answer; a regular one could be, for a regular array.
-START = np.exp(1j * np.arange(_MAX_ITERATED * 256.0).reshape(256, -1).T ** 2).copy()
 
 
 def leading_eigenpairs(cov: np.ndarray, counts: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -20,9 +18,9 @@ def leading_eigenpairs(cov: np.ndarray, counts: np.ndarray, rank: int) -> tuple[
     `cov` is contiguous and complex128. Rows without a clear gap after the last eigenvalue go to LAPACK.
     """
     values, vectors = np.empty((len(cov), rank)), np.zeros((len(cov), rank, cov.shape[1]), complex)
-    if rank > _MAX_ITERATED:
+    if rank > MAX_ITERATED:
         values[:] = np.nan
-    elif (iterate_one if rank == 1 else _iterate_many)(cov, counts, START, values, vectors):
+    elif (iterate_one if rank == 1 else iterate_many)(cov, counts, values, vectors):
         return values, vectors
     left = np.isnan(values[:, 0]) & (counts > 0)
     all_values, all_vectors = np.linalg.eigh(cov[left])
@@ -30,13 +28,22 @@ def leading_eigenpairs(cov: np.ndarray, counts: np.ndarray, rank: int) -> tuple[
     return values, vectors
 
 
+@lean_kernel
+def _fill_start(vector: np.ndarray, number: int) -> None:
+    """Any start does that is not orthogonal to the answer; a regular one could be, for a regular array."""
+    for i in range(len(vector)):
+        place = i * MAX_ITERATED + number
+        cos, sin = phasor(float(place * place))
+        vector[i] = complex(cos, sin)
+
+
 @kernel
-def iterate_one(
-    cov: np.ndarray, counts: np.ndarray, start: np.ndarray, values: np.ndarray, vectors: np.ndarray
-) -> bool:
-    """The power method on R − σ²I, which is `_iterate_many` for one vector at a third of the cost."""
+def iterate_one(cov: np.ndarray, counts: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> bool:
+    """The power method on R − σ²I, which is `iterate_many` for one vector at a third of the cost."""
     size, settled = cov.shape[1], True
-    image = np.empty(size, np.complex128)
+    work = np.empty((2, size), np.complex128)
+    start, image = work[0], work[1]
+    _fill_start(start, np.int64(0))
     for row in range(len(cov)):
         if counts[row] == 0:
             continue
@@ -48,7 +55,7 @@ def iterate_one(
                 strongest = i
         values[row, 0], length, before = np.nan, 0.0, 1e-300
         for i in range(size):
-            vector[i] = matrix[i, strongest] + (1e-3 * trace / size) * start[0, i]
+            vector[i] = matrix[i, strongest] + (1e-3 * trace / size) * start[i]
             length += squared(vector[i])
         for _ in range(_MAX_ITERATIONS):
             apply(matrix, vector, image)
@@ -74,18 +81,19 @@ def iterate_one(
 
 
 @kernel
-def _iterate_many(
-    cov: np.ndarray, counts: np.ndarray, start: np.ndarray, values: np.ndarray, vectors: np.ndarray
-) -> bool:
+def iterate_many(cov: np.ndarray, counts: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> bool:
     """Orthogonal iteration on R − σ²I, with σ² the mean of the other eigenvalues, and then Rayleigh-Ritz."""
     rank, size = vectors.shape[1:]
-    images, ritz, settled = np.empty((rank, size), np.complex128), np.empty((rank, rank), np.complex128), True
+    work, ritz, settled = np.empty((2, rank, size), np.complex128), np.empty((rank, rank), np.complex128), True
+    start, images = work[0], work[1]
+    for k in range(rank):
+        _fill_start(start[k], k)
     for row in range(len(cov)):
         values[row, 0] = np.nan
         if counts[row] == 0:
             continue
         for k in range(rank):
-            apply(cov[row], start[k, :size], vectors[row, k])
+            apply(cov[row], start[k], vectors[row, k])
         if _iterate(cov[row], vectors[row], images, ritz):
             for k in range(rank):
                 values[row, k] = ritz[k, k].real

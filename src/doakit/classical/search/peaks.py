@@ -64,8 +64,9 @@ class Search:
 
         A pattern that is not linear uses as many rows of weights as it has sources.
         """
-        grid = self.grid(frequency_hz[0])
-        return find_peaks(self.sky[:], grid[:], frequency_hz, weights, self.linear, counts, sources, self.slack)
+        grid, found = self.grid(frequency_hz.item(0)), np.empty((len(counts), sources, FOUND))
+        find_peaks(self.sky[:], grid[:], frequency_hz, weights, self.linear, counts, self.slack, found)
+        return found
 
     def peaks_near(
         self, seeds: np.ndarray, weights: np.ndarray, frequency_hz: np.ndarray, counts: np.ndarray, sources: int
@@ -98,11 +99,10 @@ def find_peaks(
     weights: np.ndarray,
     linear: bool,
     counts: np.ndarray,
-    sources: int,
     slack: float,
-) -> np.ndarray:
+    found: np.ndarray,
+) -> None:
     sky, grid = Sky(*sky_fields), Grid(*grid_fields)  # plain tuples enter a kernel a microsecond sooner
-    found = np.empty((len(counts), sources, FOUND))
     work, summits = np.empty((5, len(grid.neighbours)), np.float32), np.empty(len(grid.neighbours), np.int32)
     values = work[0]
     for row in range(len(counts)):
@@ -113,7 +113,7 @@ def find_peaks(
         scan(sky.places, grid, frequency_hz[row], pattern, linear, work)
         left, margin = list_summits(values, grid.neighbours, slack, counts[row] == 1, summits)
         bar = -np.inf
-        for _ in range(min(left, _MAX_CLIMBS + sources)):
+        for _ in range(min(left, _MAX_CLIMBS + found.shape[1])):
             point = pop_highest(values, summits, left)
             left -= 1
             if values[point] + margin < bar:
@@ -123,7 +123,6 @@ def find_peaks(
                 start = move(start, start, start, grid.frequency_hz / frequency_hz[row] - 1, 0.0, sky.mirrored)
             u, value = climb(sky, frequency_hz[row], pattern, linear, start, grid.step)
             bar = keep(sky, frequency_hz[row], kept, u, value, grid.step)
-    return found
 
 
 @lean_kernel
