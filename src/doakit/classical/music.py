@@ -30,10 +30,10 @@ class Music(ClassicalEstimator):
     method = "music"
 
     def _prepare(self, sky: Sky) -> Search:
-        search, aic = Search(sky, fine=self._width > 1), self.criterion == "aic"
+        search, aic = Search(sky, fine=self._width > 1), self.criterion == "aic" if self._width > 1 else None
         is_plain = type(self) is Music and not (self.calibration or self._averaging)
         self._is_plain = is_plain and (self._width == 1 or (self._counting and self._width <= MAX_ITERATED))
-        self._fill_row = partial(_fill_row, sky[:], search.slack, self.squelch, aic if self._width > 1 else None)
+        self._fill_row = partial(_fill_row, sky[:], search.linear, search.slack, self.squelch, aic)
         return search
 
     def _table(self, rows: Rows, faults: list[int]) -> np.ndarray:
@@ -64,6 +64,7 @@ class Music(ClassicalEstimator):
 @kernel
 def _fill_row(
     sky_fields: tuple,
+    linear: bool,
     slack: float,
     squelch: bool,
     aic: bool | None,
@@ -87,7 +88,7 @@ def _fill_row(
         return False
     if aic is not None:
         count_sources(cov, snapshots, values, vectors, aic, counts)
-    find_peaks(sky_fields, grid_fields, frequency_hz, vectors, np.bool_(False), counts, slack, found)
+    find_peaks(sky_fields, grid_fields, frequency_hz, vectors, linear, counts, slack, found)
     if aic is None:
         report_one(sky_fields, cov, frequency_hz, snapshots, found, table)
     else:

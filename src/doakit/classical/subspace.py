@@ -43,7 +43,7 @@ def iterate_one(cov: np.ndarray, counts: np.ndarray, values: np.ndarray, vectors
     size, settled = cov.shape[1], True
     work = np.empty((2, size), np.complex128)
     start, image = work[0], work[1]
-    _fill_start(start, np.int64(0))
+    _fill_start(start, 0)
     for row in range(len(cov)):
         if counts[row] == 0:
             continue
