@@ -5,6 +5,7 @@ from rooms import RING, error_deg, office_model, record
 import doakit as dk
 from doakit.core.angles import to_direction
 from doakit.learned.adaptation.advice import wanted_directions
+from doakit.learned.adaptation.calibrated import calibrated_data
 from doakit.learned.adaptation.music import calibrate_music
 
 
@@ -17,6 +18,16 @@ def test_calibration_carries_a_tree_to_a_recabled_array(tmp_path):
     for calibrated in (dk.load(tmp_path / "tree.doa"), tree.adapt(labelled=labelled)):
         assert error_deg(calibrated, test) < 0.7 * min(error_deg(pure, test), error_deg(dk.Music(RING), test))
         assert calibrated.report.after_deg < calibrated.report.before_deg
+
+
+def test_simulated_rows_take_the_same_share_of_both_rooms_that_are_aligned():
+    source, labelled, unlabelled = record("office", 50, 0), record("hall", 12, 1), record("hall", 200, 2)
+    tree = dk.Tree(error_bars=False).fit(source)
+    first, _, second = calibrated_data(tree, source, labelled, unlabelled.without_labels(), fit=True)[1]
+    np.testing.assert_array_equal(first.cov[50:], second.cov[50:])
+    assert len(first) > 50
+    assert not second.is_labelled.any()
+    assert calibrated_data(tree, None, labelled, unlabelled, fit=True)[1][2] is None
 
 
 def test_calibrating_music_reports_a_gain_that_holds():

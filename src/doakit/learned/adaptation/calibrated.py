@@ -11,6 +11,7 @@ from doakit.core.dataset import Dataset
 from doakit.learned.adaptation.rooms import random_channels
 from doakit.learned.card import Card
 from doakit.simulation.sampling import draw_covariances
+from doakit.support.progress import note
 
 if TYPE_CHECKING:
     from doakit.learned.model import LearnedModel
@@ -46,8 +47,20 @@ def calibrated_data(
     labelled, unlabelled = (None if data is None else new.apply_to(data) for data in (labelled, unlabelled))
     if fit and labelled is not None:
         simulated = _simulated_like(labelled, model.card, new.spacing, model.seed)
+        unlabelled = _to_align_with(source, unlabelled, simulated)
         source = simulated if source is None else Dataset.concat([source, simulated])
     return new, (source, labelled, unlabelled)
+
+
+def _to_align_with(source: Dataset | None, unlabelled: Dataset | None, simulated: Dataset) -> Dataset | None:
+    """The new room with the source's share of simulated rows: forcing real rows to look simulated doubles the error."""
+    if unlabelled is None:
+        return None
+    if source is None:
+        note("Without --source there is no first room to align with, so the unlabelled rows are not used.")
+        return None
+    as_many = unlabelled[np.arange(len(source)) * len(unlabelled) // len(source)]
+    return Dataset.concat([as_many, simulated.without_labels()])
 
 
 def _simulated_like(real: Dataset, card: Card, spacing: float, seed: int) -> Dataset:
