@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import reference
-from rooms import RING, error_deg, office_model, record
+from rooms import FREQUENCY_HZ, RING, error_deg, office_model, record
 
 import doakit as dk
+from doakit.core.angles import to_direction
 
 
 def assert_same_bearings(model, other, data):
@@ -144,3 +145,26 @@ def test_cables_of_any_length_are_undone_from_few_labels(phases_deg, labels_deg)
 
     model = dk.Posterior(rooms=10).fit_simulated(ring, 433.92e6).adapt(labelled=heard(labels_deg))
     assert error_deg(model, heard(np.arange(0, 360, 7))) < 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cables_of_any_length_are_undone_without_labels_on_a_ring(seed):
+    ring, rng = dk.Array.circular(7, 0.135), np.random.default_rng(seed)
+
+    def heard(cables):
+        azimuth_deg = rng.uniform(0, 360, 200)
+        x = reference.samples(ring.positions_m, 1e9, azimuth_deg, snr_db=10, seed=seed) * cables
+        return dk.Dataset(reference.covariance(x), ring, 1e9, snapshots=200, azimuth_deg=azimuth_deg)
+
+    before, after = np.exp(2j * np.pi * rng.random((2, 7, 1)))
+    adapted = dk.Posterior(rooms=5).fit(heard(before)).adapt(unlabelled=heard(after))
+    assert error_deg(adapted, heard(after)) < 2
+
+
+def test_one_placement_among_strong_reflections_does_not_recalibrate():
+    model, fading = dk.Posterior(rooms=10).fit_simulated(RING, FREQUENCY_HZ), np.array([1.9, 0.2, 0.2, 1.8, 0.1])
+    heard = RING.steering(to_direction(60.0), FREQUENCY_HZ) * fading
+    cov = np.outer(heard, heard.conj()) + 0.01 * np.eye(5)
+    one = dk.Dataset(cov[None], RING, FREQUENCY_HZ, snapshots=200, azimuth_deg=60.0)
+    assert model.predict(one).error90_deg > 30
+    assert "one placement" in model.adapt(labelled=one).report.declined

@@ -34,7 +34,7 @@ _MOST_NOISE = 0.05  # a row with more says nothing about the room
 _MAX_UNLABELLED_ROWS, _MAX_UNLABELLED_ENTRIES = 8000, 2**20
 _UNCHECKED_BARS = 1.25  # with no placement held out, a common bias of all bearings cannot show
 _SELF_TAUGHT_BARS = 1.1  # a model is too sure of the rows whose directions it guessed, which no held-out row shows
-_WIDEST_USEFUL_BAR_DEG = 30.0
+_WIDEST_USEFUL_BAR_DEG, _HARDLY_LUCK_DEG = 30.0, 10.0
 _CLEAR_ADVANTAGE = 0.3
 _SAME_ROOM = 0.6  # of the advantage that the old room's statistics had at home
 
@@ -67,7 +67,9 @@ def adapt(
     before = [(bearings_of(old, held), held) for _, held in validation]
     report = AdaptationReport(after_deg=mean_error_deg(after))
     if report.after_deg > mean_error_deg(before):
-        return with_bars_from(old, before), replace(report, declined="it did worse on held-out placements")
+        # The old model may have won by luck, so these placements can only widen its bars.
+        kept = max(old, with_bars_from(old, before), key=lambda each: each.bar_scale)
+        return kept, replace(report, declined="it did worse on held-out placements")
     new = with_bars_from(new, after)
     widening = _UNCHECKED_BARS if not after else 1.0 if unlabelled is None else _SELF_TAUGHT_BARS
     return replace(new, bar_scale=new.bar_scale * widening), report
@@ -107,9 +109,11 @@ def _varied_sample(knowledge: Knowledge, unlabelled: Dataset, seed: int) -> Data
 
 
 def _is_covered(knowledge: Knowledge, labelled: Dataset) -> bool:
+    """A right bearing with a wide bar counts too: a blocked path looks so, and would spoil a calibration."""
     bearings = bearings_of(knowledge, labelled)
-    within = np.median(row_errors_deg(bearings, labelled) / bearings.error90_deg) <= 1
-    return bool(within and np.median(bearings.error90_deg) < _WIDEST_USEFUL_BAR_DEG)
+    error_deg, bar_deg = row_errors_deg(bearings, labelled), bearings.error90_deg
+    is_telling = np.median(bar_deg) < _WIDEST_USEFUL_BAR_DEG or np.median(error_deg) < _HARDLY_LUCK_DEG
+    return bool(is_telling and np.median(error_deg / bar_deg) <= 1)
 
 
 def learn_new_room(
@@ -122,7 +126,7 @@ def learn_new_room(
     if calibrate and labelled is not None:
         new = replace(new, calibration=Calibration.fit(labelled, old.calibration), bias_deg=0.0)
     if calibrate and unlabelled is not None:
-        calibration, bias_deg = self_calibrated(new, unlabelled)
+        calibration, bias_deg = self_calibrated(new, unlabelled, may_be_recabled=labelled is None)
         new = replace(new, calibration=calibration, bias_deg=max(bias_deg, old.bias_deg) if labelled is None else 0.0)
     known = None if labelled is None else steer_labelled(new, labelled)
     if _is_same_room(new, known, unlabelled):

@@ -22,6 +22,6 @@ def with_bars_from(knowledge: Knowledge, answers: list[tuple[Bearings, Dataset]]
     score = np.concatenate([row_errors_deg(found, truth) / found.error90_deg for found, truth in answers])
     weight = np.concatenate([placement_weights(truth) for _, truth in answers])
     order, placements = np.argsort(score), weight.sum()
-    needed = np.interp(0.9 * placements + weight.mean() / 2, np.cumsum(weight[order]), score[order])
+    needed = np.interp(0.9 * (placements + weight.mean()), np.cumsum(weight[order]), score[order])
     factor = np.clip(np.nan_to_num(needed, nan=1.0), 0.3, 100) ** (placements / (placements + _INERTIA))
     return replace(knowledge, bar_scale=float(knowledge.bar_scale * factor))
