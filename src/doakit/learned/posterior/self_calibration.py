@@ -43,7 +43,7 @@ def self_calibrated(start: Knowledge, unlabelled: Dataset, *, may_be_recabled: b
 
 
 def _cables_if_all_round(start: Knowledge, data: Dataset) -> np.ndarray:
-    """The channels' phasors if the sources were spread evenly, which would fix the mean covariance of an ideal array."""
+    """The channels' phasors if sources were spread evenly, which would fix an ideal array's mean covariance."""
     steering = start.array.steering(start.sky.directions, float(data.frequency_hz.mean()))
     ideal = (steering.T * start.sky.areas * start.prior(start.sky.directions)) @ steering.conj()
     heard = (data.cov / np.einsum("rii->r", data.cov)[:, None, None]).mean(axis=0)
