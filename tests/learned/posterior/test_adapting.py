@@ -79,6 +79,29 @@ def test_a_line_adapted_without_labels_allows_for_the_slope_that_it_cannot_see()
     assert dk.evaluate(adapted, record("hall", 400, 2, **line)).coverage90 > 0.8
 
 
+def recabled_line(seed):
+    """A model of a line, adapted without labels to new cables of any length, and a way to record with those."""
+    line, rng = dk.Array.linear(6, 0.15), np.random.default_rng(seed)
+
+    def heard(cables, azimuth_deg):
+        x = reference.samples(line.positions_m, 1e9, azimuth_deg, snr_db=10, seed=seed) * cables
+        return dk.Dataset(reference.covariance(x), line, 1e9, snapshots=200, azimuth_deg=azimuth_deg)
+
+    cables, azimuth_deg = np.exp(2j * np.pi * rng.random((6, 1))), rng.uniform(-50, 50, 200)
+    model = dk.Posterior(rooms=5).fit(heard(1, azimuth_deg)).adapt(unlabelled=heard(cables, azimuth_deg))
+    return model, lambda azimuth_deg: heard(cables, azimuth_deg)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_recabled_line_has_wide_bars_until_it_gets_a_label(seed):
+    model, heard = recabled_line(seed)
+    test = heard(np.arange(-50.0, 50))
+    assert np.median(model.predict(test).error90_deg) > 30
+    labelled = model.adapt(labelled=heard([20.0]))
+    assert np.median(labelled.predict(test).error90_deg) < 20
+    assert error_deg(labelled, test) < 10
+
+
 def test_without_calibration_the_response_stays():
     adapted = office_model().adapt(labelled=record("hall", 12, 1), calibration=False)
     np.testing.assert_array_equal(adapted.calibration.response, office_model().calibration.response)

@@ -45,7 +45,7 @@ class CaeDann(LearnedModel[Weights]):
 
     `fit` trains the autoencoder, then the predictor. `adapt` goes on from those weights and runs both stages again,
     with the labelled rows joined to the source and the unlabelled ones to align with. Without `source` it uses a
-    sample of the source that the model keeps. For 2 to 64 elements.
+    sample of the source that the model keeps, and aligns only if it does not calibrate. For 2 to 64 elements.
 
     - `autoencoder`, `reversal` and `mmd` switch off one part each. Without the autoencoder the planes are the code.
     - `end_to_end` trains the encoder along with the predictor, and not by reconstruction: a plain CNN.

@@ -26,6 +26,7 @@ from doakit.learned.posterior.training import (
     with_plane_share,
     with_support,
 )
+from doakit.support.progress import note
 from doakit.support.threads import map_threads
 
 _ROUNDS = 8
@@ -46,14 +47,14 @@ def adapt(
 
     The first is the model so far. It is kept, with the reason, if nothing shows that another would do better.
     """
-    old = starts[0]
+    old = starts[0] if labelled is None else _with_bias_checked(starts[0], labelled)
     reason = "one placement cannot show a gain, and the model already has it within its error bar"
     if unlabelled is not None and (unlabelled := _varied_sample(starts[-1], unlabelled, seed)) is None:
         reason = "the unlabelled rows have a signal from too few places; record while the transmitter moves about"
     if labelled is None or (labelled.placement_count == 1 and _is_covered(old, labelled)):
         if unlabelled is None:
             return old, AdaptationReport(declined=reason)
-        return _adapt_without_labels(starts, unlabelled, calibrate, seed)
+        return _adapt_without_labels([old, *starts[1:]], unlabelled, calibrate, seed)
     validation = validation_folds(labelled, seed)
 
     def attempt(start: Knowledge) -> tuple[Knowledge, list[tuple[Bearings, Dataset]]]:
@@ -75,6 +76,15 @@ def adapt(
     return replace(new, bar_scale=new.bar_scale * widening), report
 
 
+def _with_bias_checked(knowledge: Knowledge, labelled: Dataset) -> Knowledge:
+    """Labels that come out right narrow the bound on a turn of all bearings."""
+    if not knowledge.bias_deg:
+        return knowledge
+    error_deg = mean_error_deg([(bearings_of(knowledge, labelled), labelled)])
+    is_right = error_deg < _HARDLY_LUCK_DEG
+    return replace(knowledge, bias_deg=min(knowledge.bias_deg, 2 * error_deg)) if is_right else knowledge
+
+
 def _adapt_without_labels(
     starts: list[Knowledge], unlabelled: Dataset, calibrate: bool, seed: int
 ) -> tuple[Knowledge, AdaptationReport]:
@@ -85,6 +95,8 @@ def _adapt_without_labels(
     gain = _evidence(new, held) - _evidence(starts[0], held)
     if gain.mean() < _CLEAR_ADVANTAGE + 2 * gain.std() / np.sqrt(len(gain)):
         return starts[0], AdaptationReport(declined="the new rows look like those that the model knows")
+    if new.bias_deg > _HARDLY_LUCK_DEG:
+        note(f"The channels' phases have changed, which may turn every bearing by {new.bias_deg:.0f}°; add labels.")
     return _with_untaught_bars(new, unlabelled), AdaptationReport()
 
 
