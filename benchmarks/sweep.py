@@ -4,6 +4,7 @@ python benchmarks/sweep.py [python] [commands] [start] [workers]
 """
 
 import timing  # isort: skip
+import compileall
 import os
 import subprocess
 import sys
@@ -114,6 +115,7 @@ def commands(folder):
 
 
 def start(folder):
+    compileall.compile_dir(Path(dk.__file__).parent, quiet=1)  # as pip does when it installs
     data = simulated(folder, 5, 10)
     data.save(folder / "data.npz")
     dk.Posterior(rooms=2).fit(data).save(folder / "model.doa")
