@@ -251,6 +251,12 @@ def test_a_matlab_recording_can_carry_its_label_but_no_doubtful_geometry(tmp_pat
         dk.read(matlab_7_3(tmp_path / "b.mat", x=X[:3].T, positions_m=RING[:3]), frequency_hz=CENTRE_HZ)
 
 
+def test_a_matlab_file_that_is_saved_again_is_judged_again(tmp_path):
+    path, stack = tmp_path / "a.mat", reference.samples(RING, CENTRE_HZ, np.arange(7) * 50.0)
+    assert len(dk.read(saved(scipy.io.savemat, path, {"X": stack.T}), **RING_FACTS)) == 7
+    assert len(dk.read(saved(scipy.io.savemat, path, {"X": X.T}), **RING_FACTS)) == 1
+
+
 def test_a_recording_beside_a_stack_is_a_question(tmp_path):
     path = matlab_7_3(tmp_path / "a.mat", x=X.T, table=np.ones((5, 12, 3), complex))
     with pytest.raises(dk.InputError, match="--variable"):

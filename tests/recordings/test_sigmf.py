@@ -146,5 +146,6 @@ def test_converting_never_overwrites_an_input(doakit, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for given in (meta, meta.with_suffix(".sigmf")):
         assert "also an input" in doakit("convert", given, "-o", meta.with_suffix(".sigmf-data"), code=2).err
-    doakit("estimate", meta, "--array", "kraken:0.2", "-o", meta.with_suffix(".sigmf-data"), code=2)
+    refusal = doakit("estimate", meta, "--array", "kraken:0.2", "-o", meta.with_suffix(".sigmf-data"), code=2)
+    assert "name another output" in refusal.err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,5 +1,6 @@
 """MATLAB files that hold a stack of trials, and so are datasets."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,13 @@ from doakit.support.errors import InputError
 
 
 def holds_trials(path: Path, variable: str | None) -> bool:
+    status = path.stat()
+    return _holds_trials(path.resolve(), variable, (status.st_ctime_ns, status.st_mtime_ns, status.st_size))
+
+
+@lru_cache
+def _holds_trials(path: Path, variable: str | None, _version: tuple[int, ...]) -> bool:
+    """Before version 7.3 the answer takes loading the whole file, and a command asks several times."""
     return may_hold_a_stack(path) and bool(_stacks(read_matlab(path), variable))
 
 
