@@ -28,7 +28,7 @@ def draw(advice: Advice) -> Figure:
     errors = _draw_band(figure.add_subplot(2, 2, 4, sharex=lobes), advice, title)
     errors.plot(frequencies, [rules.level_accuracy_deg(advice.array, hertz) for hertz in frequencies], color=_INK)
     errors.set_ylim(bottom=0)
-    errors.legend(frameon=False)
+    errors.legend(framealpha=1)
     return figure
 
 

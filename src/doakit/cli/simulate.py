@@ -20,6 +20,7 @@ def simulate(
     scheduler: Scheduler = None,
 ) -> None:
     """Make a labelled dataset from a scene."""
+    from doakit.recordings.recording import counted
     from doakit.simulation import simulate as simulation
     from doakit.simulation.scene import Scene
     from doakit.support.workers import Workers
@@ -32,4 +33,4 @@ def simulate(
         with about(scene):
             data = simulation.simulate(loaded, seed=seed, workers=pool)
         data.save(output)
-    note(f"Wrote {loaded.rows:,} simulated rows to {output}.")
+    note(f"Wrote {counted(loaded.rows, 'simulated row')} to {output}.")
